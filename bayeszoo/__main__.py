@@ -1,0 +1,7 @@
+"""`python -m bayeszoo`."""
+
+import sys
+
+from bayeszoo.cli import main
+
+sys.exit(main())

@@ -1,0 +1,195 @@
+"""The command line. Each model's options are read from its builder."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from cyclopts import App, CycloptsError, Parameter
+
+import bayeszoo as bz
+from bayeszoo.errors import InputError
+from bayeszoo.registry import catalogue, lookup
+
+_STRICT: dict[str, Any] = {
+    "exit_on_error": False,
+    "print_error": False,
+    "result_action": "return_value",
+}
+_PLAIN = Parameter(negative_iterable=(), negative_none=(), consume_multiple=True)
+
+app = App("bayeszoo", help="A zoo of Bayesian models.", **_STRICT)
+
+
+@app.command(name="list")
+def list_models() -> None:
+    """List the models."""
+    models = catalogue()
+    width = max(map(len, models))
+    for name, (family, purpose) in models.items():
+        print(f"{name:{width}}  {family}  {purpose}")
+
+
+@app.command
+def show(model: str, /) -> None:
+    """Describe a model: its equations and options."""
+    entry = lookup(model)
+    print(
+        (inspect.getdoc(entry.builder) or model).replace("::\n\n", ""),
+        end="\n\nDefaults\n--------\n",
+    )
+    for name, option in entry.parameters.items():
+        default = "(required)" if option.default is option.empty else option.default
+        print(f"--{name.replace('_', '-')} {default}")
+
+
+def _fit(
+    data: str,
+    /,
+    *,
+    out: Path | None = None,
+    plot: Path | None = None,
+    prior: list[str] | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Annotated[int | None, Parameter(alias="--seed")] = None,
+    method: str = "auto",
+    progressbar: bool = True,
+    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+    **options: Any,
+) -> None:
+    """Fit the model and print what was found.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, Excel or Parquet file, or the name of an example table.
+    out
+        Save the fit in this NetCDF file.
+    plot
+        Save the model's picture in this file.
+    prior
+        NAME=PRIOR, such as "alpha=LogNormal(0, 1)" or alpha=1. May be repeated.
+    draws
+        Draws a chain. If unset, sampling goes on until the fit is ok or a budget is spent.
+    decimal
+        The file's decimal mark, if it is in doubt.
+    sheet
+        The Excel sheet, if several hold such a table.
+    """
+    from bayeszoo.datasets.columns import named_columns
+
+    _check_outputs(Path(data), out, plot)
+    if data in bz.datasets.SOURCES and not Path(data).exists():
+        table = bz.datasets.load(data)
+    else:
+        table = bz.datasets.read(data, named_columns(options), decimal=decimal, sheet=sheet)
+    priors = {name.strip(): text for name, _, text in (item.partition("=") for item in prior or ())}
+    settings: dict[str, Any] = {
+        "draws": draws,
+        "tune": tune,
+        "chains": chains,
+        "cores": cores,
+        "method": method,
+    }
+    with warnings.catch_warnings(
+        action="ignore", category=bz.FitWarning
+    ):  # the display has the verdict
+        result = bz.fit(
+            data=table,
+            priors=priors,
+            random_seed=random_seed,
+            progressbar=progressbar,
+            **settings,
+            **options,
+        )
+    if out:
+        result.save(out)
+    print(result)
+    if plot:
+        result.plot().savefig(plot, dpi=150)
+
+
+def _check_outputs(data: Path, out: Path | None, plot: Path | None) -> None:
+    """Refuse before sampling what would fail after it, or overwrite another file of this run."""
+    from bayeszoo.inference.storage import check_writable
+
+    outputs = [path for path in (out, plot) if path]
+    for path in outputs:
+        check_writable(path)
+    if len({path.resolve() for path in (data, *outputs)}) <= len(outputs):
+        raise InputError("The data, --out and --plot must be different files.")
+    if plot:
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        if plot.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+            raise InputError(f"Option --plot needs a picture's name, such as {plot.stem}.png.")
+
+
+def _typed(option: inspect.Parameter) -> inspect.Parameter:
+    """A builder's option as the shell can give it: a list where it takes one, else its first type."""
+    kind = getattr(option.annotation, "__value__", option.annotation)
+    if kind is option.empty:
+        kind = str if option.default in (None, option.empty) else type(option.default)
+    if get_origin(kind) is not Literal and (members := get_args(kind)):
+        lists = [m for m in (kind, *members) if get_origin(m) in (Sequence, list)]
+        kind = list[get_args(lists[0])[0]] if lists else members[0]  # type: ignore[misc]
+    return option.replace(
+        kind=option.KEYWORD_ONLY, annotation=kind | None if option.default is None else kind
+    )
+
+
+def _fit_command(model: str) -> Callable[..., None]:
+    entry = lookup(model)
+
+    def command(data: str, /, **options: Any) -> None:
+        _fit(data, name=model, **options)
+
+    data, *common, _ = inspect.signature(_fit).parameters.values()
+    own = [_typed(option) for option in entry.parameters.values()]
+    command.__signature__ = inspect.Signature([data, *own, *common])  # type: ignore[attr-defined]
+    command.__annotations__ = {p.name: p.annotation for p in (data, *own, *common)}
+    described = (inspect.getdoc(entry.builder) or "").partition("Parameters\n----------\n")[2]
+    command.__doc__ = f"{inspect.getdoc(_fit)}\n{described}"
+    return command
+
+
+@app.command(help_flags=())
+def fit(*arguments: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> None:
+    """Fit a model to a file: fit MODEL DATA [OPTIONS]. `fit MODEL --help` lists the options."""
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(fit.__doc__)
+        return
+    model, *rest = arguments
+    command = App(f"bayeszoo fit {model}", default_parameter=_PLAIN, version_flags=(), **_STRICT)
+    command.default(_fit_command(model))
+    command(rest)
+
+
+@app.command
+def compare(*files: Path, ic: Literal["loo", "waic", "kfold"] = "loo") -> None:
+    """Rank saved fits of the same data by how well they predict."""
+    unique = len({file.stem for file in files}) == len(files)
+    fits = {file.stem if unique else str(file): bz.load(file) for file in files}
+    print(bz.compare(fits, ic).to_string(float_format="{:.2f}".format))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. Bad input prints one sentence and gives exit status 1."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"Warning: {message}", file=sys.stderr
+            )
+            app(arguments)
+    except (InputError, CycloptsError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

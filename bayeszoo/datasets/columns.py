@@ -1,0 +1,126 @@
+"""From whatever the user passed as data to the checked columns that a model needs."""
+
+import os
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayeszoo.datasets.reader import FAULTS, folded, read
+from bayeszoo.errors import InputError, unknown
+
+COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights")
+"""The options that name columns, in every model."""
+
+_LARGEST = 1e100  # a sum of squares must not overflow
+
+
+def as_list(names: Any) -> list[Hashable]:
+    """An option that names no column, one or several, as a list."""
+    if names is None:
+        return []
+    return list(names) if types.is_list_like(names) else [names]
+
+
+def named_columns(options: Mapping[str, Any]) -> list[str]:
+    """The column names among a model's options."""
+    return [n for key in COLUMN_OPTIONS for n in as_list(options.get(key)) if isinstance(n, str)]
+
+
+def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
+    """A DataFrame from a path, an array or a table, with `wanted` columns spelt as asked for."""
+    if isinstance(data, str | os.PathLike):
+        table = read(data, wanted)
+    else:
+        try:
+            table = pd.DataFrame(data)
+        except (TypeError, ValueError):
+            kind = type(data).__name__
+            raise InputError(
+                f"The data must be a table, an array of rows or a path; this {kind} is none of them."
+            ) from None
+    spellings = {}
+    for name in wanted:
+        alike = [column for column in table.columns if folded(column) == folded(name)]
+        if name not in table.columns and len(alike) == 1:
+            spellings[alike[0]] = name
+    if spellings:
+        table = table.rename(columns=spellings)
+        if faults := table.attrs.get(FAULTS):
+            table.attrs[FAULTS] = {spellings.get(name, name): why for name, why in faults.items()}
+    return table
+
+
+def column(table: pd.DataFrame, name: Hashable) -> pd.Series:
+    """The one column of this name."""
+    if name not in table.columns:
+        raise unknown("column", name, table.columns)
+    if isinstance(found := table[name], pd.DataFrame):
+        raise InputError(f"The data have two columns named {name!r}.")
+    return found
+
+
+def _first(mask: Any, cells: pd.Series) -> str:
+    position = int(np.argmax(mask))
+    label, value = (
+        part[position : position + 1].tolist()[0] for part in (cells.index, cells.array)
+    )
+    return f"row {label!r} has {value!r}"
+
+
+def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
+    """A column as floats, NaN where it is missing."""
+    cells = column(table, name)
+    if not types.is_numeric_dtype(cells) or types.is_complex_dtype(cells):
+        if not (types.is_string_dtype(cells.dtype) or isinstance(cells.dtype, pd.CategoricalDtype)):
+            raise InputError(f"Column {name!r} must hold real numbers, not {cells.dtype}.")
+        if fault := table.attrs.get(FAULTS, {}).get(name):
+            raise InputError(fault)
+        parsed = pd.to_numeric(cells.astype(object), errors="coerce")
+        if (text := parsed.isna() & cells.notna()).any():
+            raise InputError(f"Column {name!r} must hold numbers, but {_first(text, cells)}.")
+        cells = parsed
+    values = cells.to_numpy(float, na_value=np.nan)
+    if (huge := np.abs(values) > _LARGEST).any():
+        kind = "finite" if np.isinf(values[huge][0]) else f"smaller than {_LARGEST:g}"
+        raise InputError(f"Column {name!r} must be {kind}, but {_first(huge, cells)}.")
+    return values
+
+
+def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
+    """True also for numbers spoilt by a stray word, which must be reported and not passed over."""
+    cells = column(table, name)
+    if types.is_string_dtype(cells.dtype):
+        stray = name in table.attrs.get(FAULTS, {})
+        return stray or bool(pd.to_numeric(cells.astype(object), errors="coerce").notna().any())
+    return types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells)
+
+
+def measurements(data: Any, columns: Any) -> pd.DataFrame:
+    """The named columns, or all the numeric ones, as floats that vary."""
+    names = as_list(columns)
+    table = as_table(data, names)
+    if len(table) < 2:
+        raise InputError(
+            f"The data have {('no rows', 'only one row')[len(table)]}; at least two are needed."
+        )
+    if columns is None:
+        names = [name for name in table.columns if _looks_numeric(table, name)]
+        if not names and table.shape[1] == 1:
+            names = list(table.columns)
+        if not names:
+            raise InputError(f"None of the columns {list(table.columns)} holds numbers.")
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"Option 'columns' must name at least one column, each once, not {names}.")
+    values = {name: numbers(table, name) for name in names}
+    for name, cells in values.items():
+        known = cells[~np.isnan(cells)]
+        if not len(known):
+            raise InputError(f"Column {name!r} has no values.")
+        if np.ptp(known) <= max(1e-13 * np.abs(known).max(), 1 / _LARGEST):
+            raise InputError(
+                f"Column {name!r} is constant ({known[0]:g}), so there is nothing to model."
+            )
+    return pd.DataFrame(values, table.index)

@@ -1,0 +1,231 @@
+"""CSV, TSV, Excel and Parquet files, as people save them."""
+
+import csv
+import gzip
+import io
+import os
+from collections import Counter
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from bayeszoo.datasets.numbers import MISSING, Reading, read_numbers
+from bayeszoo.errors import InputError, unknown
+
+FAULTS = "bayeszoo.faults"
+"""Key in a table's `attrs`: why each of these columns could not be read as numbers."""
+
+_EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_HEAD = 60  # lines in which the header must lie
+_SUMMARY = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)\s*:?"
+
+
+def folded(name: object) -> str:
+    """A column's name without the differences that people do not mean."""
+    return " ".join(str(name).replace("_", " ").split()).casefold()
+
+
+def read(
+    path: str | os.PathLike[str],
+    columns: Collection[Any] = (),
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a table from a CSV, TSV (either may be gzipped), Excel or Parquet file.
+
+    Titles above the header and empty rows are skipped. A column that cannot be read as numbers
+    stays text, and a model that needs it says which line is at fault.
+
+    Parameters
+    ----------
+    columns
+        Names that the header holds, in any letter case. They help to find it.
+    decimal
+        "." or ",", for the rare file in which `1,234` could be either.
+    sheet
+        The Excel sheet, if several hold such a table.
+    """
+    path, wanted = Path(path), {folded(name) for name in columns}
+    if decimal not in (None, ".", ","):
+        raise unknown("decimal mark", decimal, ".,")
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}.")
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return pd.read_parquet(path)
+        if path.suffix.lower() in _EXCEL:
+            grid, separator, decimal = _sheet(path, wanted, sheet), "", decimal or "."
+        else:
+            grid, separator = _text(path, wanted)
+    except InputError:
+        raise
+    except Exception as error:  # each format's library has errors of its own
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise InputError(f"{path.name} cannot be read as a table ({reason}).") from None
+    return _typed(_under_header(grid, wanted, path.name), decimal, separator, path.name)
+
+
+def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
+    """The line that names the wanted columns, or else the first as wide as the table."""
+    filled = [[cell for cell in line if cell.strip()] for line in lines]
+    if wanted:
+        naming = [i for i, line in enumerate(filled) if wanted <= set(map(folded, line))]
+        if naming:
+            return max(naming, key=lambda i: len(filled[i]))
+    widths = Counter(len(line) for line in filled if line)
+    width = max(widths, key=lambda n: (widths[n], n), default=1)
+    for i, line in enumerate(lines):
+        # Row names have no heading of their own.
+        unnamed = width > 2 and bool(line) and not line[0].strip()
+        if len(filled[i]) + unnamed >= width or (width == 2 and line[:1] == [""] and filled[i]):
+            cells = pd.Series(filled[i], dtype="str").str.strip()
+            words = read_numbers(cells, ".").unreadable & read_numbers(cells, ",").unreadable
+            return i if words.any() else None
+    return None
+
+
+def _text(path: Path, wanted: set[str]) -> tuple[pd.DataFrame, str]:
+    raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
+    # A comma may be a decimal mark, so it separates only if it also divides the header.
+    for separator in "\t;|,\x1f":
+        reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+        lines = list(islice(reader, _HEAD))
+        if (header := _header(lines, wanted)) is not None and len(lines[header]) > 1:
+            break
+    grid = pd.read_csv(
+        io.StringIO(text, None),
+        sep=separator,
+        names=range(max(map(len, lines), default=0) or 1),
+        dtype="str",
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+    return grid, separator
+
+
+def _sheet(path: Path, wanted: set[str], name: str | None) -> pd.DataFrame:
+    book = pd.read_excel(path, None, header=None, dtype="str", na_filter=False, engine="calamine")
+    if name is not None:
+        if name not in book:
+            raise unknown("sheet", name, book)
+        return book[name]
+    tables = {name: grid for name, grid in book.items() if len(grid) > 1} or book
+    naming = {
+        name: grid
+        for name, grid in tables.items()
+        if wanted <= set(map(folded, grid.head(_HEAD).to_numpy().ravel()))
+    }
+    if len(naming) > 1:
+        names = ", ".join(map(repr, naming))
+        raise InputError(f"{path.name} has tables on the sheets {names}; choose one with `sheet`.")
+    return next(iter((naming or tables).values()))
+
+
+def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFrame:
+    """The cells below the header, still text, indexed by their line in the file."""
+    grid = grid.fillna("").apply(lambda cells: cells.str.strip())
+    grid.index = pd.RangeIndex(1, len(grid) + 1)
+    filled = grid != ""
+    if not filled.to_numpy().any():
+        raise InputError(f"{file} is empty.")
+    header = _header(grid.head(_HEAD).to_numpy().tolist(), wanted)
+    if header is None:
+        raise InputError(f"{file} has no header; its first row must name the columns.")
+    names, filled = grid.iloc[header], filled.iloc[header + 1 :]
+    body = grid.iloc[header + 1 :][filled.any(axis=1)]
+    stray = filled.loc[:, filled.columns > names.index[names != ""][-1]].any(axis=1)
+    if stray.any():
+        raise InputError(
+            f"Line {stray.idxmax()} of {file} has more cells than the header has names; if its "
+            "commas are decimal marks, separate the columns with semicolons."
+        )
+    body = body.loc[:, names != ""].set_axis(names[names != ""].tolist(), axis=1)
+    if body.columns.has_duplicates:
+        twice = body.columns[body.columns.duplicated()][0]
+        raise InputError(f"{file} has two columns named {twice!r}.")
+    return body
+
+
+def _typed(body: pd.DataFrame, decimal: str | None, separator: str, file: str) -> pd.DataFrame:
+    readings = {
+        name: {mark: read_numbers(cells, mark) for mark in decimal or ".,"}
+        for name, cells in body.items()
+    }
+    clean = {n: [m for m, r in by.items() if not r.unreadable.any()] for n, by in readings.items()}
+    in_use = {marks[0] for marks in clean.values() if len(marks) == 1}
+    table, faults = {}, {}
+    for name, cells in body.items():
+        by_mark = readings[name]
+        mark = min(by_mark, key=lambda m: (by_mark[m].unreadable.sum(), m not in in_use))
+        reading = by_mark[mark]
+        fault = _unreadable(cells, reading, file)
+        if not fault and len(clean[name]) == 2 and len(in_use) != 1:
+            fault = _ambiguous(cells, by_mark, separator, file)
+        is_code = cells.str.fullmatch(r"0\d+|\d{16,}").any()
+        if fault or is_code:
+            table[name] = cells.mask(
+                cells.str.lower().isin(MISSING) if is_code else cells.isin(("", "NA"))
+            )
+            if fault and reading.values.notna().any():
+                faults[name] = fault
+        else:
+            whole = (reading.values % 1 == 0).all() and reading.values.abs().max() < 2**53
+            table[name] = reading.values.astype(np.int64) if whole else reading.values
+    frame = pd.DataFrame(table)
+    _refuse_summary_row(body, frame, file)
+    frame = frame.reset_index(drop=True)
+    if faults:
+        frame.attrs[FAULTS] = faults
+    return frame
+
+
+def _unreadable(cells: pd.Series, reading: Reading, file: str) -> str | None:
+    if not reading.unreadable.any():
+        return None
+    line = reading.unreadable.idxmax()
+    alone = reading.unreadable.sum() == 1 and line == cells.index[0]
+    hint = "; if that line holds units, delete it" if alone else ""
+    return f"Column {cells.name!r} must hold numbers, but line {line} of {file} has {cells[line]!r}{hint}."
+
+
+def _ambiguous(
+    cells: pd.Series, by_mark: dict[str, Reading], separator: str, file: str
+) -> str | None:
+    """Where both marks read the column, a point is a decimal mark unless semicolons cast doubt."""
+    differs = (by_mark["."].values - by_mark[","].values).abs() > 0
+    if not differs.any() or ("." in cells[line := differs.idxmax()] and separator != ";"):
+        return None
+    return (
+        f"In column {cells.name!r}, {cells[line]!r} on line {line} of {file} could have a decimal "
+        "mark or a thousands mark; say which is the decimal mark with `decimal`."
+    )
+
+
+def _refuse_summary_row(body: pd.DataFrame, frame: pd.DataFrame, file: str) -> None:
+    last = body.tail(3)
+    named = last.apply(lambda cells: cells.str.fullmatch(_SUMMARY, case=False))
+    # A label such as 'mean' that also occurs further up is an ordinary value.
+    for name in named.columns[named.any()]:
+        line = named[name].idxmax()
+        if (body[name] == body[name][line]).sum() == 1:
+            raise InputError(
+                f"Line {line} of {file} is a summary ({body[name][line]!r}); delete it."
+            )
+    numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
+    if len(numbers) > 5:
+        ends, sums = numbers.iloc[-1].dropna(), numbers.iloc[:-1].sum()
+        adds_up = np.isclose(ends, sums[ends.index], rtol=1e-4, atol=0)
+        if len(ends) and adds_up.all() and (ends > numbers.iloc[:-1].max()[ends.index]).any():
+            raise InputError(
+                f"Line {body.index[-1]} of {file} is the total of the others; delete it."
+            )

@@ -1,0 +1,30 @@
+"""What bayeszoo says when the input is at fault, or a fit is not to be trusted."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """Data, an option or a file that cannot be used. The message is one sentence for the user."""
+
+
+class FitWarning(UserWarning):
+    """A result that should not be trusted as it stands."""
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = {str(item).casefold(): item for item in known}
+    if close := get_close_matches(str(name).casefold(), names, n=1):
+        return InputError(f"There is no {kind} {name!r}; did you mean {names[close[0]]!r}?")
+    listed = ", ".join(map(repr, list(names.values())[:12])) + ", ..." * (len(names) > 12)
+    return InputError(f"There is no {kind} {name!r}; the choices are: {listed or 'none'}.")
+
+
+def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse an option that is not a whole number in its range."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (whole and least <= value and (most is None or value <= most)):  # type: ignore[operator]
+        bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"Option {name!r} must be a whole number {bounds}, not {value!r}.")

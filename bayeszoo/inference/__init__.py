@@ -1,0 +1,1 @@
+"""Sampling, fits, criteria, diagnostics and storage. Nothing here names a model."""

@@ -1,0 +1,114 @@
+"""The loop that drives step methods: in blocks, with progress, and stopping cleanly on Ctrl-C."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+from bayeszoo.inference.graph import Point
+from bayeszoo.inference.steps.base import KernelStep
+
+_BLOCK_SECONDS = 0.1
+
+
+class Trace(NamedTuple):
+    """One chain's unconstrained draws and its sampler's statistics, draws first."""
+
+    values: Point
+    stats: Point
+
+    @property
+    def draws(self) -> int:
+        """How many there are."""
+        return len(next(iter(self.values.values()), ()))
+
+
+class Watch(NamedTuple):
+    """What a running chain shares with the user."""
+
+    stop: threading.Event
+    advance: Callable[[int], None]
+
+
+@contextmanager
+def watching(total: int, progressbar: bool) -> Iterator[Watch]:
+    """Show progress, and turn the first Ctrl-C into a request that chains see between blocks."""
+    stop = threading.Event()
+    previous = signal.getsignal(signal.SIGINT)
+    can_catch = threading.current_thread() is threading.main_thread() and callable(previous)
+
+    def request_stop(*_: Any) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, previous)
+
+    console = Console(stderr=True)
+    shown = progressbar and (console.is_terminal or console.is_jupyter)
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
+        task = bar.add_task("Sampling", total=total)
+        if can_catch:
+            signal.signal(signal.SIGINT, request_stop)
+        try:
+            yield Watch(stop, lambda draws: bar.advance(task, draws))
+        finally:
+            if can_catch:
+                signal.signal(signal.SIGINT, previous)
+
+
+def _step_by_step(step: Any, point: Point, draws: int, thin: int) -> Trace:
+    points, stats = [], []
+    for _ in range(draws):
+        diverged = False
+        for _ in range(thin):
+            point, reports = step.step(point)
+            diverged |= any(report.get("diverging", False) for report in reports)
+        merged = {name: value for report in reports for name, value in report.items()}
+        kept = {
+            name: merged[name] for name in ("energy", "step_size", "tree_size") if name in merged
+        }
+        points.append(point)
+        stats.append(kept | {"diverging": diverged})
+    return Trace(
+        *(
+            {key: np.array([row[key] for row in rows]) for key in rows[0]}
+            for rows in (points, stats)
+        )
+    )
+
+
+def _joined(blocks: list[Point]) -> Point:
+    return {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]} if blocks else {}
+
+
+def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch) -> Trace:
+    """Tune and draw, after the step's `setup_chain`. The draws do not depend on the blocks' sizes."""
+    step.tune = tune > 0
+    if hasattr(step, "reset_tuning"):
+        step.reset_tuning()
+    blocks, size = [], 1
+    for tuning, left in ((True, tune), (False, draws)):
+        if not tuning:
+            step.stop_tuning()
+        while left and not watch.stop.is_set():
+            size, began = min(size, left), time.perf_counter()
+            if isinstance(step, KernelStep):
+                block = Trace(step.run(point, size, thin), {})
+            else:
+                block = _step_by_step(step, point, size, thin)
+            for name, values in block.values.items():
+                if not np.isfinite(values).all():
+                    raise FloatingPointError(f"The sampler drew a non-finite value of {name}.")
+            point = point | {name: values[-1, ...] for name, values in block.values.items()}
+            if not tuning:
+                blocks.append(block)
+            watch.advance(size)
+            left -= size
+            pace = _BLOCK_SECONDS / max(time.perf_counter() - began, 1e-6)
+            size = max(1, int(size * min(pace, 16)))
+    return Trace(_joined([b.values for b in blocks]), _joined([b.stats for b in blocks]))

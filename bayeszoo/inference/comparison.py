@@ -1,0 +1,98 @@
+"""Ranking fits by how well they predict."""
+
+import hashlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats import compare as arviz_compare
+from arviz_stats.utils import ELPDData
+
+from bayeszoo.errors import FitWarning, InputError, check_count, unknown
+from bayeszoo.inference import criteria
+from bayeszoo.inference.fitting import run_recipe
+from bayeszoo.inference.result import Fit
+from bayeszoo.inference.sampling import Settings, generator
+
+CRITERIA = ("loo", "waic", "kfold")
+
+
+def kfold(fit: Fit, folds: int, random_seed: Any) -> ELPDData:
+    """See `Fit.kfold`. One seed gives every fit of the same data the same folds."""
+    units, rows, run = fit.units(), fit.data, fit.run
+    if units.size != len(rows):
+        raise InputError(f"k-fold leaves out rows, but the unit of {fit.name} is the {fit.unit}.")
+    check_count("folds", folds, 2, len(rows))
+    rng = generator(random_seed)
+    fold_of = rng.permutation(len(rows)) % folds
+    fitted = fit.score(rows).to_numpy()
+    settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
+    pointwise, doubtful = np.empty(len(rows)), 0
+    for fold, fold_rng in enumerate(rng.spawn(folds)):
+        held_out = fold_of == fold
+        refit = run_recipe(
+            replace(fit.recipe, data=rows[~held_out]), settings, run["method"], fold_rng, 0
+        )
+        pointwise[held_out] = refit.score(rows[held_out])
+        doubtful += not refit.diagnose().ok
+        if refit.idata["posterior"].attrs.get("interrupted"):
+            raise KeyboardInterrupt
+    if doubtful:
+        warnings.warn(f"{doubtful} of the {folds} refits of {fit.name} were not ok.", FitWarning, 3)
+    sizes = refit.idata["posterior"].sizes
+    draws = sizes["chain"] * sizes["draw"]
+    return criteria.estimate(
+        criteria.ELPDDataFolds, pointwise, fitted, units, draws, warning=bool(doubtful)
+    )
+
+
+def _fingerprint(fit: Fit) -> list[bytes]:
+    """The observed columns, whatever their names and order."""
+    count = fit.units().size
+    tables = [a.values.reshape(count, -1) for a in fit.idata["observed_data"].data_vars.values()]
+    columns = np.hstack(tables, dtype=float).T + 0.0
+    return sorted(
+        hashlib.sha256(np.where(np.isnan(c), np.inf, c).tobytes()).digest() for c in columns
+    )
+
+
+def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.DataFrame:
+    """ArviZ's comparison table, unrounded and best first, with a column `ok` from the diagnoses.
+
+    Parameters
+    ----------
+    fits
+        Fits of the same data, by name.
+    ic
+        "loo", "waic" or "kfold".
+    **options
+        For k-fold: `folds` and `random_seed`.
+    """
+    if ic not in CRITERIA:
+        raise unknown("criterion", ic, CRITERIA)
+    for option in options.keys() - ({"folds", "random_seed"} if ic == "kfold" else set()):
+        raise unknown(f"{ic} option", option, ("folds", "random_seed") if ic == "kfold" else ())
+    if (
+        not isinstance(fits, Mapping)
+        or len(fits) < 2
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
+        raise InputError("compare needs two fits or more by name, as in {'dp': dp, 'two': two}.")
+    (first, reference), *others = fits.items()
+    for name, fit in others:
+        if _fingerprint(fit) != _fingerprint(reference):
+            raise InputError(
+                f"{first!r} and {name!r} were fitted to different data (other rows, columns, "
+                "order or units of measurement), so their scores cannot be compared."
+            )
+    estimates = {name: getattr(fit, ic)(**options) for name, fit in fits.items()}
+    table = arviz_compare(estimates, round_to="none")
+    table["ok"] = pd.Series({name: fit.diagnose().ok for name, fit in fits.items()})
+    if doubtful := list(table.index[~table["ok"]]):
+        warnings.warn(
+            f"These fits are not ok, so their ranks may be wrong: {doubtful}.", FitWarning, 2
+        )
+    return table

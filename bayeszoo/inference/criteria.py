@@ -1,0 +1,94 @@
+"""LOO, WAIC and k-fold estimates as ArviZ's `ELPDData`, from blocks of pointwise log likelihoods."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+from arviz_stats.utils import ELPDData, ELPDDataLOO
+
+from bayeszoo.errors import FitWarning, InputError
+from bayeszoo.inference.psis import leave_one_out, log_mean_exp
+
+_FEWEST_DRAWS = 25  # a Pareto tail needs five
+
+
+@dataclass(kw_only=True, repr=False)
+class ELPDDataWAIC(ELPDData):
+    """The widely applicable information criterion."""
+
+    _kind: ClassVar[str] = "waic"
+
+
+@dataclass(kw_only=True, repr=False)
+class ELPDDataFolds(ELPDData):
+    """Cross-validation by refitting."""
+
+    _kind: ClassVar[str] = "kfold"
+
+
+def by_unit(block: np.ndarray) -> np.ndarray:
+    """A (chain, draw, unit) block as (unit, draw)."""
+    return np.ascontiguousarray(block.reshape(-1, block.shape[-1]).T)
+
+
+def log_predictive(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Each unit's log posterior predictive density."""
+    return np.concatenate([log_mean_exp(by_unit(block)) for block in blocks])
+
+
+def estimate(
+    kind: type,
+    pointwise: np.ndarray,
+    fitted: np.ndarray,
+    units: xr.DataArray,
+    draws: int,
+    **fields: Any,
+) -> ELPDData:
+    """The criterion whose terms are `pointwise`; `fitted` are the in-sample ones."""
+    return kind(
+        **{"warning": False, "good_k": None} | fields,
+        elpd=float(pointwise.sum()),
+        se=float(np.sqrt(len(pointwise) * pointwise.var())),
+        p=float((fitted - pointwise).sum()),
+        n_samples=draws,
+        n_data_points=len(pointwise),
+        scale="log",
+        elpd_i=units.copy(data=pointwise).rename("elpd_i"),
+    )
+
+
+def loo(blocks: Iterable[np.ndarray], place: Any, units: xr.DataArray, draws: int) -> ELPDData:
+    """PSIS-LOO. Unit i's likelihood is entry `place[i]` of the blocks laid end to end."""
+    if draws < _FEWEST_DRAWS:
+        raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
+    parts = [(*leave_one_out(terms), log_mean_exp(terms)) for terms in map(by_unit, blocks)]
+    pointwise, k, fitted = np.concatenate(parts, axis=1)[:, place]
+    good_k = min(1 - 1 / np.log10(draws), 0.7)
+    if high := int((k > good_k).sum()):
+        message = (
+            f"LOO is unreliable for {high} of the {len(k)} {units.dims[0]}s (Pareto k above "
+            f"{good_k:.2f}); k-fold refits instead: fit.kfold(), or ic='kfold' in compare."
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)
+    fields = {
+        "warning": bool(high),
+        "good_k": good_k,
+        "pareto_k": units.copy(data=k).rename("pareto_k"),
+    }
+    return estimate(ELPDDataLOO, pointwise, fitted, units, draws, **fields)
+
+
+def waic(blocks: Iterable[np.ndarray], place: Any, units: xr.DataArray, draws: int) -> ELPDData:
+    """WAIC, with arguments as for `loo`."""
+    parts = [(log_mean_exp(terms), terms.var(1, ddof=1)) for terms in map(by_unit, blocks)]
+    fitted, penalty = np.concatenate(parts, axis=1)[:, place]
+    if high := int((penalty > 0.4).sum()):
+        message = (
+            f"WAIC is unreliable for {high} of the {len(penalty)} {units.dims[0]}s (the log "
+            "likelihood's variance is above 0.4); prefer LOO or k-fold."
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return estimate(ELPDDataWAIC, fitted - penalty, fitted, units, draws, warning=bool(high))

@@ -1,0 +1,138 @@
+"""Whether a fit can be trusted, and what to do if it cannot."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_PRESSURE = 0.01
+
+
+class Truncation(NamedTuple):
+    """A truncation, and the posterior probability that it changes the result."""
+
+    size: int
+    pressure: float
+
+    @property
+    def binds(self) -> bool:
+        """Whether that probability is too high to ignore."""
+        return self.pressure > MAX_PRESSURE
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """A verdict on a fit. `table` has each judged quantity's R-hat and bulk ESS."""
+
+    table: pd.DataFrame
+    divergences: int
+    truncation: Truncation | None
+    interrupted: bool
+
+    @property
+    def max_rhat(self) -> float:
+        """The largest R-hat; NaN if one cannot be computed."""
+        return float(self.table["r_hat"].max(skipna=False))
+
+    @property
+    def min_ess(self) -> float:
+        """The smallest bulk effective sample size."""
+        return float(self.table["ess_bulk"].min(skipna=False))
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the chains agree and are long enough."""
+        return self.max_rhat <= MAX_RHAT and self.min_ess >= MIN_ESS
+
+    @property
+    def ok(self) -> bool:
+        """R-hat <= 1.01, bulk ESS >= 400, no divergences and no binding truncation."""
+        return not self.problems
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong, a sentence each, with its remedy."""
+        problems = []
+        if self.interrupted:
+            problems.append("Sampling was interrupted; these are the draws so far.")
+        if self.truncation and self.truncation.binds:
+            size, pressure = self.truncation
+            problems.append(
+                f"The truncation at {size} is too small: it binds in {pressure:.0%} of the "
+                f"posterior. Fit again with truncation={2 * size} or more."
+            )
+        if self.divergences:
+            problems.append(
+                f"{self.divergences} draws diverged, so part of the posterior may be missing. "
+                "Tighter priors often help."
+            )
+        if np.isnan(self.max_rhat):
+            problems.append(
+                "Convergence cannot be judged without two chains of four finite draws or more."
+            )
+        elif self.max_rhat > MAX_RHAT:
+            modes = " If that does not help, the posterior has separate modes." * (
+                self.max_rhat > 1.1
+            )
+            problems.append(
+                f"The chains disagree on {self.table['r_hat'].idxmax()} (R-hat {self.max_rhat:.3f}, "
+                f"above {MAX_RHAT}). Fit again with more draws.{modes}"
+            )
+        if self.min_ess < MIN_ESS:
+            problems.append(
+                f"{self.table['ess_bulk'].idxmin()} has only {self.min_ess:.0f} effective draws of "
+                f"the {MIN_ESS} needed. Fit again with more draws."
+            )
+        return problems
+
+    def __repr__(self) -> str:
+        if not self.ok:
+            return "NOT OK. " + " ".join(self.problems)
+        verdict = f"OK: R-hat at most {self.max_rhat:.3f}, ESS at least {self.min_ess:.0f}, no divergences"
+        if self.truncation:
+            size, pressure = self.truncation
+            verdict += f"; the truncation at {size} binds in {pressure:.1%} of the posterior"
+        return verdict + "."
+
+
+def _judge(draws: np.ndarray) -> tuple[float, float]:
+    """R-hat and bulk ESS of one quantity's (chain, draw) array."""
+    if draws.shape[1] < 4 or not np.isfinite(draws).all():
+        return np.nan, np.nan
+    if np.ptp(draws) <= 1e-12 * np.abs(draws).max():
+        return 1.0 if len(draws) > 1 else np.nan, draws.size
+    with np.errstate(all="ignore"):
+        # ArviZ's rank R-hat is the larger of these, but a count with two values folds to a constant.
+        both = (
+            [array_stats.rhat(draws, method=m) for m in ("z_scale", "folded")]
+            if len(draws) > 1
+            else [np.nan]
+        )
+        return float(np.fmax.reduce(both)), float(array_stats.ess(draws))
+
+
+def diagnose(
+    quantities: xr.Dataset, idata: xr.DataTree, truncation: Truncation | None
+) -> Diagnosis:
+    """Judge every element of `quantities`."""
+    rows = {}
+    for name, array in quantities.items():
+        array = array.transpose("chain", "draw", ...)
+        coords = [array[dim].values for dim in array.dims[2:]]
+        for index in np.ndindex(array.shape[2:]):
+            label = ", ".join(str(labels[i]) for labels, i in zip(coords, index, strict=True))
+            rows[f"{name}[{label}]" if index else name] = _judge(
+                array.values[:, :, *index].astype(float)
+            )
+    stats = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    return Diagnosis(
+        table=pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess_bulk"]),
+        divergences=int(stats["diverging"].sum()) if "diverging" in stats else 0,
+        truncation=truncation,
+        interrupted=bool(idata["posterior"].attrs.get("interrupted")),
+    )

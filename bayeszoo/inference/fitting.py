@@ -1,0 +1,135 @@
+"""`fit`: build, sample, check, and go on until the check passes."""
+
+import copy
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.errors import FitWarning, unknown
+from bayeszoo.inference import storage
+from bayeszoo.inference.diagnostics import MIN_ESS
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.inference.result import Fit
+from bayeszoo.inference.sampling import (
+    ARRAY_BYTES,
+    METHODS,
+    Sampler,
+    Settings,
+    generator,
+    with_data,
+)
+
+ENLARGEMENTS = 3
+"""How often a default truncation may be doubled."""
+
+
+def _result(recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]) -> Fit:
+    return (recipe.entry.result or Fit)(recipe, model, idata, run)
+
+
+def _longest_run(sampler: Sampler, cells: int) -> int:
+    """The budget: how many times as long as the first run the last may be."""
+    if not sampler.compiled_throughout or cells > 100_000:
+        return 4
+    return 64 if cells <= 5_000 else 16
+
+
+def run_recipe(
+    recipe: Recipe, settings: Settings, method: str, rng: np.random.Generator, enlargements: int
+) -> Fit:
+    """Fit a recipe, doubling its truncation up to `enlargements` times."""
+    methods = recipe.entry.methods
+    if method not in (*METHODS, *methods):
+        raise unknown("method", method, (*METHODS, *methods))
+    model = recipe.build()
+    run: dict[str, Any] = {
+        "method": method,
+        "draws": settings.draws,
+        "tune": settings.tune,
+        "chains": settings.chains,
+    }
+    # What a fit draws later on, such as labels, must not change when it is saved and loaded.
+    run["seed"] = int(copy.deepcopy(rng).integers(2**62))
+    if method in methods:
+        draws = settings.draws or 1000
+        tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
+        groups = {name: group.to_dataset() for name, group in tree.children.items()}
+        return _result(recipe, model, with_data(model, groups), run)
+    sampler, thin = Sampler(model, settings, method), 1
+    longest = _longest_run(sampler, recipe.data.size)
+    while True:
+        result = _result(recipe, model, sampler.run(rng, thin), run)
+        if result.idata["posterior"].attrs["interrupted"]:
+            return result
+        truncation = result.truncation()
+        if (
+            truncation
+            and truncation.binds
+            and enlargements
+            and 2.1 * sampler.trace_bytes < ARRAY_BYTES
+        ):
+            larger = replace(recipe, options=recipe.options | {"truncation": 2 * truncation.size})
+            return run_recipe(larger, settings, method, rng, enlargements - 1)
+        diagnosis = result.diagnose()
+        if settings.draws or thin == longest or np.isnan(diagnosis.max_rhat):
+            return result
+        if diagnosis.mixed and not diagnosis.divergences:
+            return result
+        # R-hat passes reliably at about twice the required ESS. Thinning keeps the trace's size.
+        thin = min(thin * min(max(math.ceil(2.5 * MIN_ESS / diagnosis.min_ess), 2), 8), longest)
+
+
+def fit(
+    name: str,
+    data: Any,
+    *,
+    priors: Mapping[str, Any] | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Any = None,
+    method: str = "auto",
+    progressbar: bool = True,
+    **options: Any,
+) -> Any:
+    """Build the named model on `data`, sample it and check the result; return its `Fit`.
+
+    A fit that cannot be trusted warns, and says so wherever it is shown.
+
+    Parameters
+    ----------
+    data
+        A DataFrame, an array or a file's path.
+    priors
+        By variable name, a new prior such as `"LogNormal(mu=0, sigma=1)"` or a value to fix.
+    draws
+        Draws a chain. If unset, sampling goes on until the diagnosis is ok or a budget is spent.
+    tune, chains, cores, random_seed, progressbar
+        As in `pm.sample`.
+    method
+        "auto" (our steps, and NUTS for the rest), "nuts", or one that the model declares.
+    **options
+        The model's own; `bayeszoo show NAME` lists them. A `truncation` left unset is enlarged
+        if it binds.
+    """
+    settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
+    enlargements = ENLARGEMENTS if options.get("truncation") is None else 0
+    result = run_recipe(Recipe.of(name, data, priors, options), settings, method, rng, enlargements)
+    if not result.diagnose().ok:
+        warnings.warn(f"{name}: {result.diagnose()}", FitWarning, stacklevel=2)
+    return result
+
+
+def load(path: str | os.PathLike[str], **functions: Any) -> Any:
+    """Open a saved `Fit`. Options that were functions must be passed again, by keyword."""
+    recipe, idata, run = storage.read(Path(path), functions)
+    return _result(recipe, recipe.build(), idata, run)

@@ -1,0 +1,1 @@
+"""Numba kernels. They know arrays and a generator, and nothing of PyMC."""

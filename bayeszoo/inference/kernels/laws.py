@@ -1,0 +1,30 @@
+"""Priors on one positive number that a kernel can evaluate.
+
+A law is three floats: a family code and the family's two parameters, in PyTensor's order.
+"""
+
+import math
+
+from bayeszoo.inference.kernels.jit import Floats, routine
+
+FIXED, GAMMA, INVERSE_GAMMA, LOG_NORMAL, HALF_NORMAL, HALF_STUDENT, BETA, UNIFORM = range(8)
+
+
+@routine
+def log_law(law: Floats, log_x: float) -> float:
+    """Log density of `log(x)` when `x` follows `law`, up to a constant."""
+    family, first, second = law[0], law[1], law[2]
+    x = math.exp(log_x)
+    if family == GAMMA:
+        return first * log_x - x / second
+    if family == INVERSE_GAMMA:
+        return -first * log_x - second / x
+    if family == LOG_NORMAL:
+        return -0.5 * ((log_x - first) / second) ** 2
+    if family == HALF_NORMAL:
+        return log_x - 0.5 * (x / second) ** 2
+    if family == HALF_STUDENT:
+        return log_x - (first + 1) / 2 * math.log1p((x / second) ** 2 / first)
+    if family == BETA:
+        return first * log_x + (second - 1) * math.log1p(-x) if x < 1 else -math.inf
+    return log_x if first < x < second else -math.inf

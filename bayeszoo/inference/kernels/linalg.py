@@ -1,0 +1,106 @@
+"""In-place algebra on matrices too small to be worth a LAPACK call. Only lower triangles count."""
+
+import math
+from typing import Any
+
+from numba.extending import overload
+
+from bayeszoo.inference.kernels.jit import Floats, inline
+
+type Layout = tuple[int, ...]
+
+
+def make_layout(blocks: int, width: int) -> Layout:
+    """Describe a matrix of `blocks` diagonal blocks, each `width` square.
+
+    A single number gets a type of its own, for which the compiler removes every loop over columns.
+    """
+    return () if blocks == width == 1 else (blocks, width)
+
+
+def extent(layout: Layout) -> tuple[int, int]:
+    """The blocks and width of a `Layout`."""
+    return (layout[0], layout[1]) if layout else (1, 1)
+
+
+@overload(extent, jit_options={"forceinline": True})
+def _extent(layout: Any) -> Any:
+    def general(layout: Any) -> Any:
+        return layout
+
+    def scalar(layout: Any) -> Any:
+        return 1, 1
+
+    return general if len(layout) else scalar
+
+
+@inline
+def copy(source: Floats, target: Floats) -> None:
+    """`target[...] = source` for contiguous arrays, without Numba's temporary."""
+    for i in range(source.size):
+        target.flat[i] = source.flat[i]
+
+
+@inline
+def copy_square(source: Floats, target: Floats, size: int) -> None:
+    """`copy` for a matrix whose size the compiler may know."""
+    for i in range(size):
+        for j in range(size):
+            target[i, j] = source[i, j]
+
+
+@inline
+def exchange(first: Floats, second: Floats) -> None:
+    """Swap the contents of two contiguous arrays."""
+    for i in range(first.size):
+        first.flat[i], second.flat[i] = second.flat[i], first.flat[i]
+
+
+@inline
+def cholesky(matrix: Floats, size: int) -> None:
+    """Replace the leading `size` rows by their Cholesky factor; NaN if there is none."""
+    for i in range(size):
+        for j in range(i + 1):
+            total = matrix[i, j]
+            for k in range(j):
+                total -= matrix[i, k] * matrix[j, k]
+            matrix[i, j] = math.sqrt(total) if i == j else total / matrix[j, j]
+
+
+@inline
+def whiten(matrix: Floats, size: int) -> float:
+    """Replace a covariance by the inverse of its Cholesky factor; return half its log determinant."""
+    cholesky(matrix, size)
+    half_log_det = 0.0
+    for j in range(size):
+        half_log_det += math.log(matrix[j, j])
+        matrix[j, j] = 1.0 / matrix[j, j]
+        for i in range(j + 1, size):
+            total = 0.0
+            for k in range(j, i):
+                total -= matrix[i, k] * matrix[k, j]
+            matrix[i, j] = total / matrix[i, i]
+    return half_log_det
+
+
+@inline
+def squared_distance(whitener: Floats, x: Floats, centre: Floats, size: int) -> float:
+    """`|whitener (x - centre)|^2`."""
+    total = 0.0
+    for i in range(size):
+        z = 0.0
+        for j in range(i + 1):
+            z += whitener[i, j] * (x[j] - centre[j])
+        total += z * z
+    return total
+
+
+@inline
+def whitened_trace(whitener: Floats, symmetric: Floats, size: int) -> float:
+    """`trace(whitener symmetric whitener')`."""
+    total = 0.0
+    for i in range(size):
+        for j in range(i + 1):
+            for k in range(j + 1):
+                total += (1 if j == k else 2) * whitener[i, j] * symmetric[j, k] * whitener[i, k]
+    return total

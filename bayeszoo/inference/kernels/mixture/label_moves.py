@@ -1,0 +1,329 @@
+"""Moves on the rows' labels, with the weights and the means (or whole atoms) integrated out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.inference.kernels.draws import accept, categorical, index_below, shuffle
+from bayeszoo.inference.kernels.jit import Floats, Ints, routine
+from bayeszoo.inference.kernels.mixture.clusters import (
+    Clusters,
+    clear,
+    log_evidence,
+    log_predictive,
+    move_row,
+    pool,
+    refresh,
+)
+from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture, swap_atoms
+from bayeszoo.inference.kernels.sticks import (
+    StickPrior,
+    log_label_prior,
+    log_swap_ratio,
+    reach,
+    swap_counts,
+    total,
+)
+
+
+class Labelling(NamedTuple):
+    """Complete rows, their labels, and scratch space."""
+
+    rows: Floats  # (row, block, width), missing and rounded cells drawn
+    labels: Ints
+    counts: Ints  # one a weight, so a slot without an atom counts too
+    members: Ints
+    sides: Ints
+    trial: Ints
+    order: Ints
+    place: Ints
+    masses: Floats
+    log_fits: Floats
+
+
+def empty_labelling(rows: Floats, state: Mixture) -> Labelling:
+    """Room for labelling `rows`, shaped (row, block, width), with the slots of `state`."""
+    weights, atoms = len(state.log_weights), len(state.mean)
+    return Labelling(
+        rows=np.array(rows, order="C"),
+        labels=np.zeros(len(rows), np.int64),
+        counts=np.zeros(weights, np.int64),
+        members=np.zeros(len(rows), np.int64),
+        sides=np.zeros(len(rows), np.int64),
+        trial=np.zeros(weights, np.int64),
+        order=np.zeros(atoms, np.int64),
+        place=np.zeros(atoms, np.int64),
+        masses=np.zeros(atoms),
+        log_fits=np.zeros(weights),
+    )
+
+
+@routine
+def gather(labelling: Labelling, clusters: Clusters) -> None:
+    """Recompute every slot's statistics from the labels."""
+    slots = len(labelling.order)
+    for slot in range(slots):
+        clear(clusters, slot)
+    for i in range(len(labelling.labels)):
+        move_row(clusters, labelling.labels[i], labelling.rows[i], 1)
+    for slot in range(slots):
+        labelling.counts[slot] = clusters.size[slot]
+
+
+@routine
+def sweep(
+    rng: Generator,
+    sticks: StickPrior,
+    prior: AtomPrior,
+    state: Mixture,
+    labelling: Labelling,
+    clusters: Clusters,
+) -> None:
+    """Redraw each row's label given all the others."""
+    labels, counts = labelling.labels, labelling.counts
+    masses, log_fits = labelling.masses, labelling.log_fits
+    slots, rows = len(masses), total(counts)
+    # Where all empty slots predict alike, one spare cluster and one stick stand for them.
+    pooled = prior.exchangeable and (prior.conjugate or prior.shared) and len(counts) == slots
+    clear(clusters, slots)
+    for c in range(slots + 1):
+        if clusters.size[c] or c == slots or not pooled:
+            refresh(prior, state.cov, clusters, c, c % slots)
+    stop = min(reach(counts) + 1, slots) if pooled else slots
+    for i in range(len(labels)):
+        row, slot = labelling.rows[i], labels[i]
+        counts[slot] -= 1
+        move_row(clusters, slot, row, -1)
+        refresh(prior, state.cov, clusters, slot, slot)
+
+        log_empty = log_predictive(clusters, slots, row)
+        top, left, beyond = log_empty if pooled else -math.inf, 1.0, rows - 1
+        for k in range(stop):
+            beyond -= counts[k]
+            masses[k] = left
+            if k < (stop - 1 if pooled else len(sticks.a)):
+                taken, passed = sticks.a[k] + counts[k], sticks.b[k] + beyond
+                share = 1 / (taken + passed)
+                masses[k], left = left * (taken * share), left * (passed * share)
+            if counts[k] or not pooled:
+                log_fits[k] = log_predictive(clusters, k, row)
+                top = max(top, log_fits[k])
+        empty, mass = math.exp(log_empty - top), 0.0
+        for k in range(stop):
+            masses[k] *= math.exp(log_fits[k] - top) if counts[k] or not pooled else empty
+            mass += masses[k]
+        slot = categorical(rng, masses[:stop], mass)
+        if slot == stop - 1:
+            while (
+                slot < slots - 1
+                and rng.random() * (sticks.a[slot] + sticks.b[slot]) > sticks.a[slot]
+            ):
+                slot += 1
+            stop = min(slot + 2, slots)
+
+        labels[i] = slot
+        counts[slot] += 1
+        move_row(clusters, slot, row, 1)
+        refresh(prior, state.cov, clusters, slot, slot)
+
+
+@routine
+def _reorder(state: Mixture, labelling: Labelling, clusters: Clusters) -> None:
+    """Move the rows and atom of slot `order[k]` to slot `k`."""
+    order, place = labelling.order, labelling.place
+    for slot in range(len(order)):
+        place[order[slot]] = slot
+    for i in range(len(labelling.labels)):
+        labelling.labels[i] = place[labelling.labels[i]]
+    for slot in range(len(order)):
+        while place[slot] != slot:
+            target = place[slot]
+            swap_atoms(state, slot, target)
+            place[slot], place[target] = place[target], target
+    gather(labelling, clusters)
+
+
+@routine
+def swap_labels(
+    rng: Generator, sticks: StickPrior, state: Mixture, labelling: Labelling, clusters: Clusters
+) -> None:
+    """Swap adjacent labels. Needs exchangeable atoms."""
+    for slot in range(len(labelling.order)):
+        labelling.order[slot] = slot
+    swap_counts(rng, sticks, labelling.counts, labelling.order)
+    _reorder(state, labelling, clusters)
+
+
+@routine
+def _pick_pair(rng: Generator, labelling: Labelling) -> int:
+    """List two rows, then the rest of their clusters at random, in `members`; return how many."""
+    labels, members = labelling.labels, labelling.members
+    first = index_below(rng, len(labels))
+    second = (first + 1 + index_below(rng, len(labels) - 1)) % len(labels)
+    members[0], members[1], size = first, second, 2
+    for i in range(len(labels)):
+        if (labels[i] == labels[first] or labels[i] == labels[second]) and first != i != second:
+            members[size] = i
+            size += 1
+    shuffle(rng, members[2:size])
+    for m in range(size):
+        labelling.sides[m] = labels[members[m]] != labels[first]
+    return size
+
+
+@routine
+def _allocate(
+    rng: Generator,
+    prior: AtomPrior,
+    covs: Floats,
+    labelling: Labelling,
+    clusters: Clusters,
+    members: Ints,
+    homes: tuple[int, int],
+    redraw: bool,
+) -> float:
+    """Deal `members` in turn to two spare clusters, afresh or as `sides` says.
+
+    Returns the two clusters' log evidence less the log probability of that deal.
+    """
+    spare, value = len(labelling.order), 0.0
+    clear(clusters, spare)
+    clear(clusters, spare + 1)
+    for m in range(len(members)):
+        row, side = labelling.rows[members[m]], m
+        if m >= 2:
+            gap = log_predictive(clusters, spare + 1, row) - log_predictive(clusters, spare, row)
+            odds = math.exp(min(max(gap, -300.0), 300.0))
+            odds *= clusters.size[spare + 1] / clusters.size[spare]
+            side = int(rng.random() * (1 + odds) < odds) if redraw else labelling.sides[m]
+            value -= math.log((odds if side else 1.0) / (1 + odds))
+        labelling.sides[m] = side
+        move_row(clusters, spare + side, row, 1)
+        refresh(prior, covs, clusters, spare + side, homes[side])
+    for side in range(2):
+        value += log_evidence(prior, covs, clusters, spare + side, homes[side])
+    return value
+
+
+@routine
+def _log_placements(
+    sticks: StickPrior, process: Floats, labelling: Labelling, size: int
+) -> tuple[float, int]:
+    """Weigh each slot at which a cluster of `size` rows could be inserted among `trial`.
+
+    Returns the log of the summed label priors and the number of places, whose shares are left in
+    `masses`. The last atom's slot in `trial` must be empty.
+    """
+    trial, masses = labelling.trial, labelling.masses
+    places = reach(trial[: len(masses)]) + 1
+    trial[places - 1] = size
+    masses[places - 1] = top = log_label_prior(sticks, process, trial)
+    trial[places - 1] = 0
+    beyond = total(trial[places:])
+    for k in range(places - 2, -1, -1):
+        masses[k] = masses[k + 1] + log_swap_ratio(sticks, k, trial[k], size, beyond)
+        top = max(top, masses[k])
+        beyond += trial[k]
+    mass = 0.0
+    for k in range(places):
+        masses[k] = math.exp(masses[k] - top)
+        mass += masses[k]
+    for k in range(places):
+        masses[k] /= mass
+    return top + math.log(mass), places
+
+
+@routine
+def _rotate(order: Ints, source: int, target: int) -> None:
+    """Set `order` to move slot `source` to `target`, shifting those between."""
+    for slot in range(len(order)):
+        order[slot] = slot + (source <= slot < target) - (target < slot <= source)
+    order[target] = source
+
+
+@routine
+def _relabel(labelling: Labelling, members: Ints, homes: tuple[int, int]) -> None:
+    for m in range(len(members)):
+        labelling.labels[members[m]] = homes[labelling.sides[m]]
+
+
+@routine
+def split_or_merge(
+    rng: Generator,
+    sticks: StickPrior,
+    prior: AtomPrior,
+    state: Mixture,
+    labelling: Labelling,
+    clusters: Clusters,
+) -> None:
+    """Split one cluster or merge two, by sequential allocation. Needs exchangeable atoms.
+
+    The stick prior punishes a large cluster in a late slot and a gap in an early one. So a split
+    inserts its new cluster among the others, taking the last slot's atom, and a merge closes up.
+    """
+    counts, trial, covs = labelling.counts, labelling.trial, state.cov
+    last, spare = len(labelling.order) - 1, len(labelling.order)
+    members = labelling.members[: _pick_pair(rng, labelling)]
+    kept, other = labelling.labels[members[0]], labelling.labels[members[1]]
+    for k in range(len(counts)):
+        trial[k] = counts[k]
+    if kept == other:
+        if counts[last]:
+            return
+        ratio = _allocate(rng, prior, covs, labelling, clusters, members, (kept, last), True)
+        ratio -= log_evidence(prior, covs, clusters, kept, kept)
+        trial[kept] = clusters.size[spare]
+        placed, places = _log_placements(sticks, state.process, labelling, clusters.size[spare + 1])
+        if not accept(rng, ratio + placed - log_label_prior(sticks, state.process, counts)):
+            return
+        _relabel(labelling, members, (kept, last))
+        _rotate(labelling.order, last, categorical(rng, labelling.masses[:places], 1.0))
+    else:
+        for k in range(other, last):
+            trial[k] = counts[k + 1]
+        trial[last] = 0
+        placed, places = _log_placements(sticks, state.process, labelling, counts[other])
+        if other >= places:
+            return
+        trial[kept - (kept > other)] += counts[other]
+        pool(clusters, kept, other, spare)
+        ratio = log_evidence(prior, covs, clusters, spare, kept)
+        ratio += log_label_prior(sticks, state.process, trial) - placed - math.log(rng.random())
+        # The deal's probability is at most 1, so most merges fail before it is computed.
+        apart = log_evidence(prior, covs, clusters, kept, kept)
+        if not ratio > apart + log_evidence(prior, covs, clusters, other, other):
+            return
+        homes = (kept, other)
+        if not ratio > _allocate(rng, prior, covs, labelling, clusters, members, homes, False):
+            return
+        _relabel(labelling, members, (kept, kept))
+        _rotate(labelling.order, other, last)
+    _reorder(state, labelling, clusters)
+
+
+@routine
+def redeal(
+    rng: Generator,
+    sticks: StickPrior,
+    prior: AtomPrior,
+    state: Mixture,
+    labelling: Labelling,
+    clusters: Clusters,
+) -> None:
+    """Deal two clusters' rows afresh: this crosses the modes of a mixture with no slot to spare."""
+    counts, trial, spare = labelling.counts, labelling.trial, len(labelling.order)
+    members = labelling.members[: _pick_pair(rng, labelling)]
+    homes = (labelling.labels[members[0]], labelling.labels[members[1]])
+    if homes[0] == homes[1]:
+        return
+    ratio = -_allocate(rng, prior, state.cov, labelling, clusters, members, homes, False)
+    ratio += _allocate(rng, prior, state.cov, labelling, clusters, members, homes, True)
+    for k in range(len(counts)):
+        trial[k] = counts[k]
+    trial[homes[0]], trial[homes[1]] = clusters.size[spare], clusters.size[spare + 1]
+    ratio += log_label_prior(sticks, state.process, trial)
+    if accept(rng, ratio - log_label_prior(sticks, state.process, counts)):
+        _relabel(labelling, members, homes)
+        gather(labelling, clusters)

@@ -1,0 +1,112 @@
+"""nutpie's NUTS over PyMC's compiled gradient, which unlike nutpie's own is cached on disk."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
+
+from bayeszoo.inference.chains import Trace, Watch
+from bayeszoo.inference.graph import Point
+
+
+def reproducibly() -> Any:
+    """A context for compiling. With fast maths, cold and cached code round differently."""
+    return pytensor.config.change_flags(numba__fastmath=False)
+
+
+class Nuts:
+    """A compiled model whose variables are all continuous."""
+
+    def __init__(self, model: pm.Model, point: Point) -> None:
+        self._shapes = {value.name: point[value.name].shape for value in model.value_vars}
+        (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
+        with reproducibly():
+            gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
+            self._function = pm.compile([flat], [logp, gradient], trust_input=True)
+            self._size = len(self._flat(point))
+            self._function(self._flat(point))
+
+    def _flat(self, point: Point) -> np.ndarray:
+        return np.concatenate([np.ravel(point[name]) for name in self._shapes], dtype=float)
+
+    def _logp(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        logp, gradient = self._function(position)
+        return float(logp), np.ascontiguousarray(gradient)
+
+    def run(
+        self,
+        start: Callable[[int], Point],
+        tune: int,
+        draws: int,
+        thin: int,
+        chains: int,
+        seed: int,
+        target_accept: float,
+        watch: Watch,
+    ) -> list[Trace]:
+        """The chains, each as far as it got."""
+        import nutpie
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        compiled = from_pyfunc(
+            self._size,
+            lambda: self._logp,
+            lambda *_: lambda position: {"position": position.copy()},
+            [np.dtype(float)],
+            [(self._size,)],
+            ["position"],
+            make_initial_point_fn=lambda seed: self._flat(start(seed % 2**32)),
+        )
+        # One thread: every gradient is a Python call into one function.
+        running = nutpie.sample(
+            compiled,
+            draws=draws * thin,
+            tune=max(tune * thin, 1),
+            chains=chains,
+            cores=1,
+            seed=seed,
+            target_accept=target_accept,
+            save_warmup=False,
+            progress_bar=False,
+            blocking=False,
+            progress_callback=_reporter(watch, thin),
+        )
+        tree = None
+        while tree is None:
+            try:
+                tree = running.abort() if watch.stop.is_set() else running.wait(timeout=0.1)
+            except TimeoutError:
+                continue
+        positions = tree["posterior"]["position"].values if "position" in tree["posterior"] else []
+        return [
+            self._trace(chain, tree["sample_stats"].isel(chain=i), thin)
+            for i, chain in enumerate(positions)
+        ]
+
+    def _trace(self, positions: np.ndarray, stats: Any, thin: int) -> Trace:
+        # An interrupted chain comes padded with NaN.
+        length = np.isfinite(positions).all(axis=1).sum() // thin
+        kept = slice(thin - 1, length * thin, thin)
+        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])
+        parts = np.split(positions[kept], ends[:-1], axis=1)
+        values = {
+            n: p.reshape(length, *s) for (n, s), p in zip(self._shapes.items(), parts, strict=True)
+        }
+        diverging = stats["diverging"].values[: length * thin].reshape(length, thin).any(axis=1)
+        others = {name: stats[name].values[kept] for name in ("energy", "step_size", "n_steps")}
+        return Trace(values, others | {"diverging": diverging})
+
+
+def _reporter(watch: Watch, thin: int) -> Callable[[Any], None]:
+    shown = 0
+
+    def report(chains: Any) -> None:
+        nonlocal shown
+        done = sum(chain.finished_draws for chain in chains) // thin
+        watch.advance(done - shown)
+        shown = done
+
+    return report

@@ -1,0 +1,57 @@
+"""What all plots share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+"""Okabe and Ito's colours, which colour-blind readers can tell apart."""
+
+_STYLE = {
+    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a column's name is a dollar sign
+}
+
+
+@contextmanager
+def canvas(ax: Axes | None, panels: int = 1) -> Iterator[np.ndarray]:
+    """A square grid of axes in the zoo's style: a new figure's, or just the user's `ax`."""
+    with mpl.rc_context(_STYLE):
+        if ax is not None:
+            yield np.array([[ax]])
+        else:
+            size = (7, 4.2) if panels == 1 else (2.6 * panels + 1,) * 2
+            figure, axes = plt.subplots(
+                panels, panels, figsize=size, layout="constrained", squeeze=False
+            )
+            # Unregistered, a returned figure shows once in a notebook and never piles up in a loop.
+            if "inline" in mpl.get_backend():
+                plt.close(figure)
+            yield axes
+
+
+def figure_of(axes: np.ndarray) -> Figure:
+    """The figure that holds `axes`."""
+    return axes.flat[0].get_figure(root=True)
+
+
+def forest(summary: pd.DataFrame, ax: Axes | None) -> Figure:
+    """The means and intervals of an ArviZ summary."""
+    shown = summary.head(40)
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        ax.hlines(range(len(shown)), shown.iloc[:, 2], shown.iloc[:, 3])
+        ax.plot(shown["mean"], range(len(shown)), "o")
+        ax.set_yticks(range(len(shown)), map(str, shown.index))
+        ax.invert_yaxis()
+        ax.set_xlabel("posterior mean and 89% interval")
+    return figure_of(axes)

@@ -1,0 +1,43 @@
+"""Pareto-smoothed importance sampling for many units at once; ArviZ takes them one by one."""
+
+import numpy as np
+from scipy.special import softmax
+
+
+def log_mean_exp(values: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    top = values.max(-1)
+    return top + np.log(np.exp(values - top[..., None]).mean(-1))
+
+
+def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shape and scale for each sorted row, by Zhang and Stephens' estimator with PSIS's prior."""
+    size = excess.shape[1]
+    points = 30 + int(size**0.5)
+    quartile = excess[:, int(size / 4 + 0.5) - 1, None]
+    grid = (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile) + 1 / excess[:, -1:]
+    shapes = np.stack([np.log1p(-b[:, None] * excess).mean(1) for b in grid.T], axis=1)
+    b = (grid * softmax(size * (np.log(-grid / shapes) - shapes - 1), axis=1)).sum(1)
+    shape = np.log1p(-b[:, None] * excess).mean(1)
+    fitted = np.where(quartile[:, 0] > excess[:, 0], (size * shape + 5) / (size + 10), np.nan)
+    return fitted, -shape / b
+
+
+def leave_one_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's leave-one-out log density and Pareto k, from an array of (unit, draw)."""
+    draws = log_likelihood.shape[1]
+    size = int(min(3 * draws**0.5, draws / 5))
+    ordered = np.sort(log_likelihood, axis=1)
+    worst = ordered[:, :1]
+    ratios = np.exp(worst - ordered[:, ::-1])  # rising to 1
+    raw, cutoff = ratios[:, -size:], ratios[:, -size - 1, None]
+    with np.errstate(all="ignore"):
+        k, scale = _fit_pareto(raw - cutoff)
+        waits = -np.log1p(-(np.arange(size) + 0.5) / size)
+        smooth = np.minimum(cutoff + scale[:, None] * np.expm1(k[:, None] * waits) / k[:, None], 1)
+        smooth = np.where(np.isfinite(k)[:, None], smooth, raw)
+        # A weight times its likelihood is constant, but for the smoothing.
+        gains = np.where(smooth == raw, 1.0, smooth / raw).sum(1)
+    elpd = worst[:, 0] + np.log((draws - size + gains) / (ratios[:, :-size].sum(1) + smooth.sum(1)))
+    # No fit: harmless if the weights are flat (a row with no values), hopeless if they vanish.
+    return elpd, np.where(np.isfinite(k), k, np.where(cutoff[:, 0] > 0.5, 0.0, np.inf))

@@ -1,0 +1,248 @@
+"""`Fit`: a sampled model, and the verbs that every model has."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.datasets.columns import as_table, named_columns
+from bayeszoo.errors import InputError
+from bayeszoo.inference import diagnostics, storage, units
+from bayeszoo.inference.display import Report
+from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.inference.sampling import generator
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+POINTWISE_CELLS = 50_000_000
+"""Past this many draws times units, pointwise results use every n-th draw, but at least 1,000."""
+
+
+class Pointwise(NamedTuple):
+    """Log likelihoods in blocks of (chain, draw, unit). Equal units may share an entry."""
+
+    blocks: Iterator[np.ndarray]
+    place: np.ndarray | slice = slice(None)  # each unit's entry in the blocks laid end to end
+
+
+class Fit:
+    """A model with its posterior. `bayeszoo.fit` and `bayeszoo.load` make one.
+
+    A family's subclass adds its own verbs, and may override the hooks `quantities`, `pointwise`,
+    `inputs`, `plot`, `truncation` and `findings`.
+
+    Attributes
+    ----------
+    model
+        The PyMC model.
+    idata
+        The draws and data as a DataTree, for ArviZ.
+    """
+
+    refuses: ClassVar[Mapping[str, str]] = {}
+    """Why "predict" or "pointwise" (LOO, WAIC, scores) makes no sense for this model."""
+
+    def __init__(
+        self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
+    ) -> None:
+        self.recipe, self.model, self.idata, self.run = recipe, model, idata, dict(run)
+
+    @property
+    def name(self) -> str:
+        """The model's name in the registry."""
+        return self.recipe.entry.name
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The table that was fitted."""
+        return self.recipe.data
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The model's options, automatic choices included."""
+        return dict(self.recipe.options)
+
+    @property
+    def unit(self) -> str:
+        """What LOO leaves out."""
+        return units.unit_dim(self.model) or "observation"
+
+    def quantities(self) -> xr.Dataset:
+        """What `summary` and `diagnose` judge, by chain and draw. None depends on arbitrary labels."""
+        return self.idata["posterior"].to_dataset()
+
+    def truncation(self) -> diagnostics.Truncation | None:
+        """The truncation of an infinite prior, and how hard the posterior presses on it."""
+        return None
+
+    def findings(self) -> tuple[list[str], pd.DataFrame]:
+        """The sentences and the table that the fit's display shows."""
+        return [], self.summary().iloc[:, :4]
+
+    def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
+        """The `pm.Data` values for new rows. Unless `outcomes`, the observed columns may be absent."""
+        observed = {self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
+        values = {}
+        for data in units.unit_data(self.model):
+            if data in observed and not outcomes:
+                values[data.name] = np.zeros(
+                    (len(rows), *data.get_value(borrow=True).shape[1:]), data.dtype
+                )
+            else:
+                names = units.source_columns(data, self.data, self.options)
+                values[data.name] = units.as_values(data, rows, names)
+        return values
+
+    def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
+        """The log likelihood of the fitted units, or of new `rows`, under `posterior`."""
+        model = self.model
+        if rows is not None:
+            model = units.with_units(model, self.inputs(rows, outcomes=True), rows.index)
+        return Pointwise(units.graph_log_likelihood(model, posterior))
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """The model's natural picture."""
+        from bayeszoo.inference.plotting import forest
+
+        return forest(self.summary(), ax)
+
+    def summary(self, **options: Any) -> pd.DataFrame:
+        """ArviZ's summary of `quantities`; `options` go to `az.summary`."""
+        from arviz_stats import summary
+
+        with np.errstate(all="ignore"):
+            return summary(self.quantities().astype(float), **{"round_to": "none"} | options)
+
+    def diagnose(self) -> diagnostics.Diagnosis:
+        """Whether to trust the fit (`.ok`), and in plain words what to do if not."""
+        return self._diagnosis
+
+    @cached_property
+    def _diagnosis(self) -> diagnostics.Diagnosis:
+        return diagnostics.diagnose(self.quantities(), self.idata, self.truncation())
+
+    def _allow(self, verb: str) -> None:
+        if verb in self.refuses:
+            raise InputError(f"{self.name} cannot do this: {self.refuses[verb]}.")
+
+    def new_rows(self, rows: Any) -> pd.DataFrame:
+        """`rows` as a table. An array's columns are taken to be the fitted ones, in order."""
+        table = as_table(rows, named_columns(self.options))
+        unlabelled = not isinstance(rows, pd.DataFrame | Mapping) and isinstance(
+            table.columns, pd.RangeIndex
+        )
+        if unlabelled and len(table):
+            if table.shape[1] != self.data.shape[1]:
+                raise InputError(
+                    f"The new rows need the {self.data.shape[1]} columns {list(self.data.columns)}, but have {table.shape[1]}."
+                )
+            table.columns = self.data.columns
+        if not len(table):
+            raise InputError("There are no new rows.")
+        return table
+
+    def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
+        """Posterior predictive draws of the observed variables, for `rows` or the fitted ones."""
+        self._allow("predict")
+        model, posterior = self.model, self.idata["posterior"].to_dataset()
+        if rows is not None:
+            rows = self.new_rows(rows)
+            model = units.with_units(model, self.inputs(rows, outcomes=False), rows.index)
+        units.check_size("The predictions", posterior, (self.data if rows is None else rows).size)
+        return units.predictive(model, posterior, generator(random_seed))
+
+    def thinned(self, cells: int) -> xr.Dataset:
+        """The posterior, thinned if each draw is to be paired with very many `cells`."""
+        posterior = self.idata["posterior"].to_dataset()
+        draws = posterior.sizes["chain"] * posterior.sizes["draw"]
+        every = max(1, draws // max(1000, POINTWISE_CELLS // cells))
+        return posterior.isel(draw=slice(None, None, every))
+
+    def score(self, rows: Any) -> pd.Series:
+        """The log posterior predictive density of each new row."""
+        from bayeszoo.inference.criteria import log_predictive
+
+        self._allow("pointwise")
+        rows = self.new_rows(rows)
+        blocks, place = self.pointwise(self.thinned(len(rows)), rows)
+        return pd.Series(log_predictive(blocks)[place], rows.index, name="score")
+
+    def units(self) -> xr.DataArray:
+        """The fitted units' labels."""
+        self._allow("pointwise")
+        observed = self.idata["observed_data"] if "observed_data" in self.idata.children else None
+        if observed is None or not (first := next(iter(observed.data_vars.values()))).ndim:
+            raise InputError(
+                f"{self.name} has no observed units, so it has no pointwise likelihood."
+            )
+        labels = plain_labels(first[first.dims[0]].values)
+        return xr.DataArray(np.arange(len(labels)), {self.unit: labels}, self.unit)
+
+    def _criterion_inputs(self) -> tuple[Any, Any, xr.DataArray, int]:
+        labels = self.units()
+        posterior = self.thinned(labels.size)
+        return (
+            *self.pointwise(posterior, None),
+            labels,
+            posterior.sizes["chain"] * posterior.sizes["draw"],
+        )
+
+    def loo(self) -> "ELPDData":
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+        from bayeszoo.inference.criteria import loo
+
+        return loo(*self._criterion_inputs())
+
+    def waic(self) -> "ELPDData":
+        """The widely applicable information criterion, on the log scale like `loo`."""
+        from bayeszoo.inference.criteria import waic
+
+        return waic(*self._criterion_inputs())
+
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+        """Cross-validation by refitting without each of `folds` random shares of the rows."""
+        from bayeszoo.inference.comparison import kfold
+
+        return kfold(self, folds, random_seed)
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Attach the `log_likelihood` group to `idata`, for ArviZ's own functions, and return it."""
+        labels, posterior = self.units(), self.idata["posterior"].to_dataset()
+        units.check_size("The pointwise log likelihood", posterior, labels.size)
+        blocks, place = self.pointwise(posterior, None)
+        values = np.concatenate(list(blocks), axis=-1)[..., place]
+        name = "_".join(rv.name for rv in self.model.observed_RVs)
+        coords = {
+            "chain": posterior["chain"],
+            "draw": posterior["draw"],
+            self.unit: labels[self.unit],
+        }
+        self.idata["log_likelihood"] = xr.Dataset({name: (list(coords), values)}, coords)
+        return self.idata
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one NetCDF file, which `bayeszoo.load` and ArviZ open."""
+        storage.write(Path(path), self.recipe, self.idata, self.run)
+
+    def _report(self) -> Report:
+        sizes, diagnosis = self.idata["posterior"].sizes, self.diagnose()
+        title = f"{self.name} on {len(self.data):,} rows: {sizes['chain']} chains of {sizes['draw']:,} draws"
+        if method := self.recipe.entry.methods.get(self.run["method"]):
+            title += f" by {self.run['method']} ({'exact' if method.exact else 'APPROXIMATE'})"
+        return Report(title, *self.findings(), repr(diagnosis), diagnosis.ok)
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()

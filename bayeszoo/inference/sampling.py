@@ -1,0 +1,235 @@
+"""`sample`: our steps, with NUTS for the rest, on any PyMC model."""
+
+import copy
+import os
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pymc.step_methods.compound import CompoundStep
+from pymc.util import get_random_generator
+
+from bayeszoo.errors import FitWarning, InputError, check_count, unknown
+from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
+from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
+from bayeszoo.inference.nuts import Nuts, reproducibly
+from bayeszoo.inference.starts import jittered, start_function
+from bayeszoo.inference.steps import find_steps
+from bayeszoo.inference.steps.base import KernelStep
+
+METHODS = ("auto", "nuts")
+ARRAY_BYTES = 2 * 10**9
+"""The most that the stored draws, or any other result, may take."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """PyMC's sampling keywords, checked. None leaves a choice to the sampler."""
+
+    draws: int | None = None
+    tune: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    progressbar: bool = True
+
+    def __post_init__(self) -> None:
+        for name, least in {"draws": 1, "tune": 0, "chains": 1, "cores": 1}.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+
+
+def generator(random_seed: Any) -> np.random.Generator:
+    """The generator that PyMC makes of a seed."""
+    try:
+        return get_random_generator(random_seed)
+    except (TypeError, ValueError):
+        message = f"Option 'random_seed' must be a whole number of at least 0, not {random_seed!r}."
+        raise InputError(message) from None
+
+
+class Sampler:
+    """The samplers chosen for a model. A second `run` goes on from the first where they can."""
+
+    def __init__(
+        self,
+        model: pm.Model,
+        settings: Settings,
+        method: str = "auto",
+        initvals: Mapping[Any, Any] | None = None,
+    ) -> None:
+        if method not in METHODS:
+            raise unknown("method", method, METHODS)
+        if not model.free_RVs:
+            raise InputError("Every variable of the model is fixed, so there is nothing to sample.")
+        if method == "nuts" and model.discrete_value_vars:
+            name = model.discrete_value_vars[0].name
+            raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
+        self.model, self.settings = model, settings
+        self._start, self._disperse = start_function(model, initvals), initvals is None
+        self._point = self._start(0)
+        self.steps = find_steps(model, self._point) if method == "auto" else []
+        self.compiled_throughout = sum(len(s.vars) for s in self.steps) == len(model.value_vars)
+        alone = self.steps[0] if self.compiled_throughout and len(self.steps) == 1 else None
+        self.draws = settings.draws or (alone.default_draws if alone else 1000)
+        default_tune = alone.default_tune_steps if alone else 1000
+        self.tune = default_tune if settings.tune is None else settings.tune
+        self._recorded = [*model.free_RVs, *model.deterministics]
+        example = point_function(model, {v.name: v for v in self._recorded})(self._point)
+        self.trace_bytes = sum(v.nbytes for v in example.values()) * self.draws * settings.chains
+        if self.trace_bytes > ARRAY_BYTES:
+            largest = max(example, key=lambda name: example[name].nbytes)
+            raise InputError(
+                f"The draws would take {self.trace_bytes / 1e9:.1f} GB, mostly for {largest!r} of "
+                f"shape {example[largest].shape}, and the limit is {ARRAY_BYTES / 1e9:g} GB; ask "
+                "for fewer draws or a smaller model."
+            )
+        self._engine: Any = alone
+        self._ends: list[Point] = []
+
+    def _compile(self) -> Any:
+        model = self.model
+        if not self.steps and not model.discrete_value_vars:
+            return Nuts(model, self._point)
+        steps, others = assign_step_methods(model, self.steps)
+        with reproducibly():
+            step = instantiate_steppers(model, list(steps), others, initial_point=self._point)
+        return CompoundStep(step) if isinstance(step, list) else step
+
+    def _chain_start(self, chain: int, seed: int) -> Point:
+        point = self._start(seed)
+        if self._disperse:
+            rng = np.random.default_rng(seed)
+            point = jittered(point, rng)
+            for step in self.steps:
+                point |= step.disperse(point, chain, rng)
+        return point
+
+    def _run_steps(self, rngs: list[Any], seeds: list[int], thin: int, watch: Watch) -> list[Trace]:
+        starts = self._ends or [self._chain_start(*chain) for chain in enumerate(seeds)]
+        plan = (self.tune, self.draws, thin, watch)
+        if not isinstance(self._engine, KernelStep):
+            traces = []
+            for rng, start in zip(rngs, starts, strict=True):
+                self._engine.setup_chain(rng, self.tune, self.draws)
+                with reproducibly():
+                    traces.append(run_chain(self._engine, start, *plan))
+            return traces
+        # Kernels release the GIL, so threads run them side by side with nothing to pickle.
+        steps = [copy.copy(self._engine) for _ in rngs]
+        for step, rng in zip(steps, rngs, strict=True):
+            step.setup_chain(rng, self.tune, self.draws)
+        with ThreadPoolExecutor(self.settings.cores or os.cpu_count()) as pool:
+            jobs = [
+                pool.submit(run_chain, *chain, *plan) for chain in zip(steps, starts, strict=True)
+            ]
+            try:
+                return [job.result() for job in jobs]
+            except BaseException:
+                watch.stop.set()
+                raise
+
+    def run(self, rng: np.random.Generator, thin: int = 1) -> xr.DataTree:
+        """Tune and draw, keeping one step in `thin`."""
+        settings = self.settings
+        rngs = rng.spawn(settings.chains)
+        seeds = [int(chain.integers(2**30)) for chain in rngs]
+        self._engine = self._engine or self._compile()
+        with watching(settings.chains * (self.tune + self.draws), settings.progressbar) as watch:
+            if isinstance(self._engine, Nuts):
+                accept = 0.8 if thin == 1 else 0.95  # a second try takes more care
+                plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
+                traces = self._engine.run(lambda seed: self._chain_start(0, seed), *plan)
+            else:
+                traces = self._run_steps(rngs, seeds, thin, watch)
+        traces = _evened(traces)
+        self._ends = [{name: v[-1, ...] for name, v in trace.values.items()} for trace in traces]
+        tree = self._assemble(traces)
+        interrupted = len(traces) < settings.chains or traces[0].draws < self.draws
+        tree["posterior"].attrs.update(
+            sampler=self._description(),
+            tuning_steps=self.tune,
+            thin=thin,
+            interrupted=int(interrupted),
+        )
+        return tree
+
+    def _description(self) -> str:
+        if isinstance(self._engine, Nuts):
+            return "nuts"
+        return " + ".join(step.name for step in getattr(self._engine, "methods", [self._engine]))
+
+    def _assemble(self, traces: list[Trace]) -> xr.DataTree:
+        model, shape = self.model, (len(traces), traces[0].draws)
+        draws = {v: np.concatenate([t.values[v.name] for t in traces]) for v in model.value_vars}
+        values = over_draws(model.replace_rvs_by_values(self._recorded), draws, shape[0] * shape[1])
+        posterior = {
+            variable.name: np.require(value, requirements="CW").reshape(*shape, *value.shape[1:])
+            for variable, value in zip(self._recorded, values, strict=True)
+        }
+        stats = {
+            name: np.stack([trace.stats[name] for trace in traces]) for name in traces[0].stats
+        }
+        stats.setdefault("diverging", np.zeros(shape, bool))
+        groups = {"posterior": posterior, "sample_stats": stats}
+        return with_data(
+            model, {n: labelled(model, g, ("chain", "draw")) for n, g in groups.items()}
+        )
+
+
+def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+    """A tree of `groups` and the model's observed and constant data."""
+    observed = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    constant = {data.name: data for data in model.data_vars if data not in observed.values()}
+    data = {
+        name: labelled(model, point_function(model, variables)({}), ())
+        for name, variables in {"observed_data": observed, "constant_data": constant}.items()
+        if variables
+    }
+    return xr.DataTree.from_dict({**data, **groups})
+
+
+def _evened(traces: list[Trace]) -> list[Trace]:
+    """Chains of one length: after Ctrl-C, the length that keeps the most draws."""
+    lengths = np.array([trace.draws for trace in traces])
+    length = max(lengths, key=lambda n: n * (lengths >= n).sum(), default=0)
+    if not length:
+        raise KeyboardInterrupt
+    return [
+        Trace(*({name: value[:length] for name, value in part.items()} for part in trace))
+        for trace in traces
+        if trace.draws >= length
+    ]
+
+
+def sample(
+    model: pm.Model | None = None,
+    draws: int | None = None,
+    *,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Any = None,
+    method: str = "auto",
+    initvals: Mapping[Any, Any] | None = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Sample any PyMC model, with our steps where they are exact and NUTS elsewhere.
+
+    The keywords are `pm.sample`'s. Chains start dispersed unless `initvals` is given, and
+    `method="nuts"` leaves our steps out. Ctrl-C returns the draws so far, with a warning.
+    """
+    settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
+    if not isinstance(model, pm.Model | None):
+        raise InputError(f"sample takes a PyMC model first, not a {type(model).__name__}.")
+    tree = Sampler(pm.modelcontext(model), settings, method, initvals).run(rng)
+    if tree["posterior"].attrs["interrupted"]:
+        warnings.warn("Sampling was interrupted; these are the draws so far.", FitWarning, 2)
+    if divergences := int(tree["sample_stats"]["diverging"].sum()):
+        warnings.warn(f"{divergences} draws diverged, so they may be biased.", FitWarning, 2)
+    return tree

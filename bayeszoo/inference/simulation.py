@@ -1,0 +1,93 @@
+"""Data sets drawn from a model's own graph."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph.basic import Variable
+from pytensor.graph.fg import FunctionGraph
+from pymc.pytensorf import toposort_replace
+
+from bayeszoo.errors import InputError, check_count
+from bayeszoo.inference import units
+from bayeszoo.inference.graph import labelled, point_function, upstream
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.inference.sampling import generator
+from bayeszoo.inference.starts import is_ordered, start_function
+from bayeszoo.registry import example
+
+
+class Simulation(NamedTuple):
+    """A simulated table, and the parameter values that produced it."""
+
+    data: pd.DataFrame
+    truth: xr.Dataset
+
+
+def forward(model: pm.Model) -> dict[str, Variable]:
+    """Graphs that draw each variable from the prior. Unlike PyMC's, they honour an ordering."""
+    for potential in model.potentials:
+        raise InputError(f"The potential {potential.name!r} cannot be simulated from.")
+    variables = [*model.basic_RVs, *model.deterministics]
+    ordered = [rv for rv in model.free_RVs if is_ordered(model, rv)]
+    for rv in ordered:
+        given = dict(enumerate(rv.owner.op.dist_params(rv.owner)))
+        values = point_function(model, given)(start_function(model)(0)).values()
+        # Sorting draws from the constrained law only if they were exchangeable.
+        if rv.owner.op.ndim_supp or any(np.ptp(np.atleast_1d(v), axis=-1).any() for v in values):
+            raise InputError(
+                f"The ordered {rv.name!r} cannot be simulated, as its elements' priors differ."
+            )
+    fgraph = FunctionGraph(outputs=variables, clone=True, memo=(copies := {}), copy_inputs=False)
+    toposort_replace(fgraph, [(copies[rv], pt.sort(copies[rv])) for rv in ordered], reverse=True)
+    return {v.name: graph for v, graph in zip(variables, fgraph.outputs, strict=True)}
+
+
+def simulate(
+    name: str,
+    data: Any = None,
+    *,
+    rows: int | None = None,
+    priors: Mapping[str, Any] | None = None,
+    random_seed: Any = None,
+    **options: Any,
+) -> Simulation:
+    """Draw parameters from the named model's prior, and a data set given them.
+
+    Parameters
+    ----------
+    data
+        A table that lends its columns, covariates and scale; by default the model's example.
+    rows
+        How many rows to simulate; by default as many as `data` has.
+    priors, **options
+        As for `build`. Fix a variable through `priors` to choose its true value.
+    """
+    rng = generator(random_seed)
+    if data is None:
+        data, defaults = example(name)
+        options = defaults | options
+    recipe = Recipe.of(name, data, priors, options)
+    model, table = recipe.build(), recipe.data.copy()
+    if rows is not None:
+        check_count("rows", rows, 1)
+        chosen = rng.integers(len(table), size=rows)
+        inputs = {d.name: d.get_value()[chosen] for d in units.unit_data(model)}
+        model, table = (
+            units.with_units(model, inputs, range(rows)),
+            table.iloc[chosen].reset_index(drop=True),
+        )
+    graphs = forward(model)
+    values = dict(
+        zip(graphs, pm.draw(list(graphs.values()), random_seed=rng, **units.FORWARD), strict=True)
+    )
+    for rv in model.observed_RVs:
+        held = [d for d in model.data_vars if d in upstream(model, [model.rvs_to_values[rv]])]
+        names = units.source_columns(held[0] if held else rv, table, recipe.options)
+        table[names] = values.pop(rv.name).reshape(len(table), -1)
+    fixed = {d.name: d.get_value() for d in model.data_vars if d.name in recipe.priors}
+    return Simulation(table, labelled(model, values | fixed, ()))

@@ -1,0 +1,173 @@
+"""Saved fits: one NetCDF file, with no pickle in it. docs/saving.md describes the format."""
+
+import io
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeszoo.errors import InputError
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.registry import lookup
+
+FORMAT_VERSION = 1
+
+_HEADER, _TABLE = "bayeszoo", "bayeszoo_table"
+
+
+def _encoded(value: Any, owner: str) -> Any:
+    """`value` as JSON. Whatever JSON lacks becomes an object whose one key names its type."""
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | np.ndarray | pd.Index):
+        return [_encoded(item, owner) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _encoded(list(value), owner)}
+    if isinstance(value, Mapping):
+        return {"dict": [_encoded(list(pair), owner) for pair in value.items()]}
+    if isinstance(value, pd.Timestamp):
+        return {"timestamp": value.isoformat()}
+    if callable(value):
+        return {"callable": getattr(value, "__name__", type(value).__name__)}
+    raise InputError(f"The fit cannot be saved: {owner} holds a {type(value).__name__}.")
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decoded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    makers: dict[str, Callable[[Any], Any]] = {
+        "tuple": tuple,
+        "dict": dict,
+        "timestamp": pd.Timestamp,
+        "callable": _Absent,
+    }
+    return makers[kind](_decoded(content))
+
+
+class _Absent(str):
+    """The name of a function that was an option."""
+
+
+def _packed(table: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
+    """The table as Parquet bytes, by position since labels need not be text, and its labels."""
+    levels = [table.index.get_level_values(i) for i in range(table.index.nlevels)]
+    parts = [pd.Series(level) for level in levels] + [
+        cells.reset_index(drop=True) for _, cells in table.items()
+    ]
+    # Parquet holds one type a column, and keeps categories only if they are text.
+    loose = [i for i, part in enumerate(parts) if part.dtype == object]
+    for i in loose:
+        parts[i] = parts[i].map(lambda cell: json.dumps(_encoded(cell, "the data"))).astype("str")
+    categories = {i: part.cat for i, part in enumerate(parts) if part.dtype == "category"}
+    for i, category in categories.items():
+        parts[i] = category.codes
+    labels = {
+        "index": _encoded(list(table.index.names), "the index"),
+        "columns": _encoded(list(table.columns), "the header"),
+        "loose": loose,
+        "categories": [
+            [i, _encoded(c.categories, "the data"), bool(c.ordered)] for i, c in categories.items()
+        ],
+    }
+    by_position = pd.DataFrame({str(i): part for i, part in enumerate(parts)})
+    return np.frombuffer(by_position.to_parquet(), np.uint8), labels
+
+
+def _unpacked(content: np.ndarray, labels: Mapping[str, Any]) -> pd.DataFrame:
+    parts = [cells for _, cells in pd.read_parquet(io.BytesIO(content.tobytes())).items()]
+    for i in labels["loose"]:
+        parts[i] = pd.Series([_decoded(json.loads(cell)) for cell in parts[i]], dtype=object)
+    for i, categories, ordered in labels["categories"]:
+        parts[i] = pd.Series(pd.Categorical.from_codes(parts[i], _decoded(categories), ordered))
+    names = _decoded(labels["index"])
+    levels = [pd.Index(part).rename(name) for part, name in zip(parts, names, strict=False)]
+    table = pd.concat(parts[len(names) :], axis=1).set_axis(_decoded(labels["columns"]), axis=1)
+    return table.set_axis(levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
+
+
+def write(path: Path, recipe: Recipe, idata: xr.DataTree, run: Mapping[str, Any]) -> None:
+    """Write beside `path` and then rename, so that a failure leaves an earlier file whole."""
+    content, labels = _packed(recipe.data)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "model": recipe.entry.name,
+        "options": {n: _encoded(v, f"the option {n!r}") for n, v in recipe.options.items()},
+        "priors": {
+            n: _encoded(np.asarray(v).tolist(), f"the prior {n!r}")
+            for n, v in recipe.priors.items()
+        },
+        "run": dict(run),
+        "table": labels,
+    }
+    tree = idata.copy()
+    tree[_TABLE] = xr.Dataset({"parquet": ("byte", content)})
+    tree.attrs[_HEADER] = json.dumps(header)
+    target = path.resolve()
+    check_writable(target)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        # Built in memory: HDF5 does not survive a full disk.
+        with draft.open("xb") as file:
+            file.write(tree.to_netcdf(engine="h5netcdf"))
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a path that no file can be saved at."""
+    if path.is_dir() or not path.parent.is_dir():
+        reason = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise InputError(f"Nothing can be saved as {str(path)!r}: {reason}.")
+
+
+def read(path: Path, functions: Mapping[str, Any]) -> tuple[Recipe, xr.DataTree, dict[str, Any]]:
+    """What `write` wrote. `functions` are the options that were saved only by name."""
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}.")
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError):
+        raise InputError(
+            f"{path.name} is not a saved fit, or it is truncated or damaged."
+        ) from None
+    try:
+        header = json.loads(tree.attrs.pop(_HEADER))
+        version = header["format_version"]
+        if version <= FORMAT_VERSION:
+            table = _unpacked(tree[_TABLE]["parquet"].values, header["table"])
+            options, priors = (
+                {n: _decoded(v) for n, v in header[key].items()} for key in ("options", "priors")
+            )
+            name, run, _ = header["model"], header["run"], tree["posterior"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path.name} is a NetCDF file, but not a whole fit saved by bayeszoo."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path.name} is in format {version}, which needs a newer bayeszoo.")
+    for option, value in options.items():
+        if isinstance(value, _Absent):
+            if option not in functions:
+                raise InputError(
+                    f"{path.name} needs its function {str(value)!r} again: pass {option}=... to load."
+                )
+            options[option] = functions[option]
+    entry = lookup(name)
+    return Recipe(entry, table, entry.complete(options), priors), tree.drop_nodes(_TABLE), run

@@ -1,0 +1,113 @@
+"""A mixture's posterior draws as plain arrays, and what the kernels compute from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.inference.graph import named_draws, over_draws
+from bayeszoo.inference.kernels.mixture import density
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
+from bayeszoo.inference.steps.mixture_likelihood import mixture_likelihood
+from bayeszoo.inference.units import BLOCK_CELLS
+
+_COUNTED_EXACTLY = 1_000  # distinct values of one column
+_COUNTING_FINENESS = 12
+_CALL_CELLS = 200_000  # draws times points in one kernel call, so that Ctrl-C is heard
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Chains laid end to end, in the kernels' shapes."""
+
+    log_weights: np.ndarray  # (draw, slot)
+    mean: np.ndarray  # (draw, slot, block, width)
+    cov: np.ndarray  # (draw, slot, block, width, width)
+    resolution: np.ndarray
+
+    @classmethod
+    def of(cls, model: pm.Model, posterior: xr.Dataset) -> Self:
+        """Read the likelihood's own parameters, so that it does not matter which were fixed."""
+        likelihood = mixture_likelihood(model.observed_RVs[0])
+        assert likelihood is not None
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        parts = [part.value for part in likelihood[:3]]
+        weights, mean, cov = over_draws(parts, named_draws(model, posterior), count)
+        cov = np.broadcast_to(cov, (*weights.shape, *cov.shape[2:]))
+        with np.errstate(divide="ignore"):
+            arrays = np.log(weights), mean.reshape(cov.shape[:-1]), cov
+        log_weights, mean, cov = (np.require(a, float, "CW") for a in arrays)
+        return cls(log_weights, mean, cov, np.asarray(likelihood.resolution))
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Draws":
+        return Draws(*(np.ascontiguousarray(a[which]) for a in self._arrays), self.resolution)
+
+    def spaced(self, count: int) -> "Draws":
+        """At most `count` draws, evenly spaced."""
+        return self[np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)]
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.log_weights, self.mean, self.cov
+
+    def _lay_out(
+        self, rows: np.ndarray, weight: np.ndarray | None = None
+    ) -> tuple[density.Points, np.ndarray]:
+        return density.lay_out(
+            rows, self.resolution, self.mean.shape[2], self.mean.shape[1], weight
+        )
+
+    def log_density_blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The log density of `rows`, in blocks of (draw, row)."""
+        size = max(density.CHUNK, BLOCK_CELLS // len(self))
+        for start in range(0, len(rows), size):
+            points, order = self._lay_out(rows[start : start + size])
+            block = np.empty((len(self), len(order)))
+            density.log_densities(points, *self._arrays, block)
+            yield block if (np.diff(order) > 0).all() else block[:, np.argsort(order)]
+
+    def log_density(self, rows: np.ndarray) -> np.ndarray:
+        """(draw, row)."""
+        return np.hstack(list(self.log_density_blocks(rows)))
+
+    def labels(self, rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:
+        """(draw, row): the slot of each row, drawn under each draw."""
+        points, order = self._lay_out(rows)
+        labels, drawn = (
+            np.empty((len(self), len(rows)), np.int16),
+            np.empty((1, len(rows)), np.int64),
+        )
+        for draw in range(len(self)):
+            density.label_draws(rng, points, *(a[draw : draw + 1] for a in self._arrays), drawn)
+            labels[draw, order] = drawn[0]
+        return labels
+
+    def counts(self, rng: np.random.Generator, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in each slot, (draw, slot), and the log likelihood, under each draw.
+
+        One long column is first replaced by a fine quadrature of it.
+        """
+        values, _, weight = distinct_rows(rows)
+        if rows.shape[1] == 1 and len(values) > _COUNTED_EXACTLY:
+            known = ~np.isnan(values[:, 0])
+            nodes, shares = quadrature(values[known, 0], weight[known], _COUNTING_FINENESS)
+            values, weight = (
+                np.vstack([nodes[:, None], values[~known]]),
+                np.append(shares, weight[~known]),
+            )
+        points, _ = self._lay_out(values, weight)
+        counts, log_likelihood = np.zeros(self.log_weights.shape, np.int64), np.zeros(len(self))
+        size = max(1, _CALL_CELLS // len(values))
+        for start in range(0, len(self), size):
+            density.count_draws(
+                rng,
+                points,
+                *(a[start : start + size] for a in (*self._arrays, counts, log_likelihood)),
+            )
+        return counts, log_likelihood

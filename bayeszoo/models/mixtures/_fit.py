@@ -1,0 +1,288 @@
+"""What can be asked of a fitted mixture."""
+
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import digamma, gammaln, softmax
+
+from bayeszoo.datasets.columns import numbers
+from bayeszoo.errors import check_count, unknown
+from bayeszoo.inference.diagnostics import Truncation
+from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows
+from bayeszoo.inference.psis import log_mean_exp
+from bayeszoo.inference.result import Fit, Pointwise
+from bayeszoo.inference.units import check_size
+from bayeszoo.models.mixtures import _partition
+from bayeszoo.models.mixtures._draws import Draws
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_QUANTILES = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
+_LABEL_CELLS = 10_000_000  # sampled partitions times rows
+_LARGE = 0.01
+
+
+class MixtureFit(Fit):
+    """A fitted mixture of Gaussians. No result depends on how the sampler numbered the components."""
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws.of(self.model, self.idata["posterior"].to_dataset())
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.run["seed"], purpose])
+
+    def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
+        table = self.data if rows is None else rows
+        return np.column_stack([numbers(table, name) for name in self.data.columns])
+
+    def _by_draw(self, values: np.ndarray, **coords: Any) -> xr.DataArray:
+        posterior = self.idata["posterior"]
+        coords = {"chain": posterior["chain"].values, "draw": posterior["draw"].values} | coords
+        return xr.DataArray(values.reshape([len(c) for c in coords.values()]), coords, list(coords))
+
+    def quantities(self) -> xr.Dataset:
+        """The cluster counts, the hyperparameters, the log likelihood, and the density at seven rows.
+
+        `n_clusters` counts the components that hold a row, and `n_large_clusters` those with over
+        1% of the rows. The seven rows lie at quantiles along the data's main direction.
+        """
+        if "quantities" not in self.idata.children:
+            self.idata["quantities"] = self._derive_quantities()
+        return self.idata["quantities"].to_dataset()
+
+    def _derive_quantities(self) -> xr.Dataset:
+        values, posterior = self._values(None), self.idata["posterior"]
+        counts, log_likelihood = self._draws.counts(self._rng(0), values)
+        known = values[np.isnan(values).sum(1) == np.isnan(values).sum(1).min()]
+        scores = np.nan_to_num((known - np.nanmean(values, 0)) / np.nanstd(values, 0))
+        direction = np.linalg.eigh(scores.T @ scores)[1][:, -1]
+        order = np.argsort(scores @ direction * np.sign(direction[np.abs(direction).argmax()]))
+        probes = known[order[(np.array(_QUANTILES) * len(known)).astype(int)]]
+        drawn = {rv.name: posterior[rv.name] for rv in self.model.free_RVs}
+        common = {n: v for n, v in drawn.items() if not {"component", "stick"} & set(v.dims)}
+        return xr.Dataset(
+            {
+                "n_clusters": self._by_draw((counts > 0).sum(1)),
+                "n_large_clusters": self._by_draw((counts > _LARGE * len(values)).sum(1)),
+                **common,
+                "log_likelihood": self._by_draw(log_likelihood),
+                "density": self._by_draw(
+                    np.exp(self._draws.log_density(probes)), quantile=list(_QUANTILES)
+                ),
+            }
+        )
+
+    def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
+        """Each row's density with its label summed out, computed once for equal rows."""
+        distinct, place, _ = distinct_rows(self._values(rows))
+        shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
+        blocks = Draws.of(self.model, posterior).log_density_blocks(distinct)
+        return Pointwise((block.reshape(shape) for block in blocks), place)
+
+    def density(self, points: Any) -> xr.DataArray:
+        """The density at `points` under each draw, over (chain, draw, point).
+
+        `points` is a table or an array of rows; for one column, just the values. A NaN cell is
+        integrated out, which gives marginal densities.
+        """
+        rows = self.new_rows([points] if isinstance(points, Real) else points)
+        check_size("The densities", self.idata["posterior"].to_dataset(), len(rows))
+        values = self._values(rows)
+        bare = values.shape[1] == 1 and not isinstance(points, pd.DataFrame | pd.Series)
+        labels = values[:, 0] if bare else plain_labels(rows.index)
+        return self._by_draw(np.exp(self._draws.log_density(values)), point=labels).rename(
+            "density"
+        )
+
+    @cached_property
+    def _sample(self) -> tuple[Draws, np.ndarray]:
+        """Some of the draws, and under each a label for every row: (row, draw)."""
+        draws = self._draws.spaced(int(np.clip(_LABEL_CELLS // len(self.data), 50, 1000)))
+        return draws, np.ascontiguousarray(draws.labels(self._rng(1), self._values(None)).T)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return _partition.point_partition(self._sample[1], distinct_rows(self._values(None))[1])
+
+    def clusters(self) -> pd.Series:
+        """Each row's cluster, numbered from 0 by size.
+
+        This is the one partition closest to the posterior's, in variation of information. It
+        merges groups that overlap too much to tell which row belongs to which.
+        """
+        return pd.Series(self._labels, self.data.index, name="cluster")
+
+    def _aligned(self, merge: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Reference labels, and (draw, slot, cluster): whether a slot stands for a cluster."""
+        draws, samples = self._sample
+        if merge:
+            labels = self._labels
+        else:
+            # The pivot is a draw with the usual number of large components, and the fewest others.
+            sizes = np.stack([np.bincount(s, minlength=draws.mean.shape[1]) for s in samples.T])
+            large = (sizes > _LARGE * len(samples)).sum(1)
+            surplus = np.where(large == np.bincount(large).argmax(), (sizes > 0).sum(1), np.inf)
+            labels = _partition.by_size(samples[:, surplus.argmin()].astype(np.int64))
+        tables = _partition.overlaps(samples, labels)
+        cluster = _partition.matching(tables, draws.mean.shape[1], one_to_one=not merge)
+        return labels, cluster[..., None] == np.arange(labels.max() + 1)
+
+    def components(self, merge: bool = True) -> pd.DataFrame:
+        """Each cluster's weight, mean and standard deviation, aligned across draws and chains.
+
+        In each draw, the components that mostly hold a cluster's rows are pooled. With
+        `merge=False` they are instead matched one to one, to those of a typical draw.
+
+        Columns: `size` (rows), `present` (the share of draws with such a component), and the
+        posterior means of `weight`, `mean[column]` and `sd[column]` in those draws, each followed
+        by its posterior standard deviation as `..._error`.
+        """
+        draws, (labels, member) = self._sample[0], self._aligned(merge)
+        mean = draws.mean.reshape(*draws.log_weights.shape, -1) - self.data.mean().to_numpy()
+        variance = np.diagonal(draws.cov, axis1=-2, axis2=-1).reshape(mean.shape)
+        shares = member * np.exp(draws.log_weights)[..., None]
+        weight = np.where(member.any(1), shares.sum(1), np.nan)
+        centre = shares.mT @ mean / weight[..., None]
+        sd = np.sqrt(shares.mT @ (variance + mean**2) / weight[..., None] - centre**2)
+        estimates = {"weight": weight}
+        for i, name in enumerate(self.data.columns):
+            estimates[f"mean[{name}]"] = centre[..., i] + self.data[name].mean()
+            estimates[f"sd[{name}]"] = sd[..., i]
+        table = {"size": np.bincount(labels), "present": member.any(1).mean(0)}
+        for name, values in estimates.items():
+            table[name], table[f"{name}_error"] = (
+                pd.DataFrame(values).mean(),
+                pd.DataFrame(values).std(),
+            )
+        return pd.DataFrame(table).rename_axis("cluster" if merge else "component")
+
+    def cluster_log_densities(self, values: np.ndarray) -> np.ndarray:
+        """(row, cluster): the log of each cluster's share of the predictive density."""
+        draws, member = self._sample[0], self._aligned(merge=True)[1]
+        columns = []
+        for own in np.moveaxis(member, -1, 0):
+            # A cluster has few slots, so gather them at the front and leave the rest out.
+            slots = np.argsort(~own, axis=1, kind="stable")[:, : max(1, own.sum(1).max())]
+            pick = np.arange(len(own))[:, None], slots
+            log_weights = np.where(own, draws.log_weights, -np.inf)[pick]
+            part = replace(
+                draws, log_weights=log_weights, mean=draws.mean[pick], cov=draws.cov[pick]
+            )
+            columns.append(
+                np.concatenate([log_mean_exp(b.T) for b in part.log_density_blocks(values)])
+            )
+        return np.column_stack(columns)
+
+    def memberships(self, rows: Any = None) -> pd.DataFrame:
+        """The probability that each of `rows` (by default the fitted ones) is in each cluster."""
+        rows = self.data if rows is None else self.new_rows(rows)
+        shares = softmax(self.cluster_log_densities(self._values(rows)), axis=1)
+        return pd.DataFrame(shares, rows.index).rename_axis(columns="cluster")
+
+    def outlier_scores(self, rows: Any = None) -> pd.Series:
+        """How far each row's log density falls below the median fitted row's, on the same columns.
+
+        About 0 is ordinary. For one normal column, 4.3 is three standard deviations out.
+        """
+        rows = self.data if rows is None else self.new_rows(rows)
+        values, fitted, draws = self._values(rows), self._values(None), self._sample[0]
+        scores = -self.score(rows).to_numpy()
+        fitted = fitted[np.linspace(0, len(fitted) - 1, min(len(fitted), 2000)).astype(int)]
+        patterns, pattern_of, _ = distinct_rows(np.isnan(values).astype(float))
+        for i, missing in enumerate(patterns.astype(bool)):
+            peers = np.where(missing, np.nan, fitted)
+            gaps = np.isnan(peers).sum(1)
+            typical = log_mean_exp(draws.spaced(100).log_density(peers[gaps == gaps.min()]).T)
+            scores[pattern_of == i] += np.median(typical)
+        return pd.Series(scores, rows.index, name="outlier_score")
+
+    def coclustering(self, rows: int = 1000) -> pd.DataFrame:
+        """The probability that two rows share a component, for at most `rows` rows in cluster order."""
+        check_count("rows", rows, 1, 10_000)
+        order = np.lexsort((self._values(None)[:, 0], self._labels))
+        order = order[np.linspace(0, len(order) - 1, min(rows, len(order))).astype(int)]
+        samples = self._sample[1][order]
+        together = np.stack([(samples == row).mean(1) for row in samples])
+        return pd.DataFrame(together, self.data.index[order], self.data.index[order])
+
+    def cluster_sizes(self) -> np.ndarray:
+        """(draw, rank): the components' sizes in falling order, under some of the draws."""
+        sizes = _partition.overlaps(self._sample[1], np.zeros(len(self.data), np.int64))[..., 0]
+        return -np.sort(-sizes, axis=1)
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw the "density", "clusters", "count", "coclustering" or "sizes".
+
+        By default the density for one column, and the clusters for several.
+        """
+        from bayeszoo.models.mixtures._plots import PLOTS
+
+        kind = kind or ("density" if self.data.shape[1] == 1 else "clusters")
+        if not isinstance(kind, str) or kind not in PLOTS:
+            raise unknown("plot", kind, PLOTS)
+        return PLOTS[kind](self, ax)
+
+    def findings(self) -> tuple[list[str], pd.DataFrame]:
+        """The clusters, how sure their number is, and how the data were read."""
+        table, counts = self.components(), self.quantities()["n_clusters"].values.ravel()
+        low, high = np.quantile(counts, [0.055, 0.945], method="nearest")
+        columns = ", ".join(map(str, self.data.columns))
+        lines = [
+            f"The best single clustering of {columns} has {len(table)} cluster{'s' * (len(table) > 1)}.",
+            f"Components holding a row (n_clusters): most often {np.bincount(counts).argmax()}, 89% "
+            f"interval {low} to {high}. Small ones count too, so this is not a number of true groups.",
+        ]
+        for name, step in self.options["resolution"].items():
+            if step:
+                lines.append(
+                    f"Column {name} is treated as rounded to {step:g} (option resolution)."
+                )
+        if gaps := int(self.data.isna().to_numpy().sum()):
+            blank = int(self.data.isna().all(axis=1).sum())
+            lines.append(
+                f"Missing cells, integrated out: {gaps}. Rows with no values at all: {blank}."
+            )
+        return lines, table[[c for c in table if c != "present" and not c.endswith("_error")]]
+
+
+class ProcessMixtureFit(MixtureFit):
+    """A fitted Dirichlet or Pitman-Yor process mixture, which can always open another cluster."""
+
+    def truncation(self) -> Truncation:
+        """The truncation matters when two rows fall in the last slot, which stands for many."""
+        rows, last = len(self.data), self._variable("weights")[:, -1]
+        at_most_one = (1 - last) ** (rows - 1) * (1 + (rows - 1) * last)
+        return Truncation(self.options["truncation"], float(1 - at_most_one.mean()))
+
+    def _variable(self, name: str) -> np.ndarray:
+        """A variable's draws, whether it was sampled or fixed."""
+        posterior = self.idata["posterior"].to_dataset()
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        if name in posterior:
+            return named_draws(self.model, posterior)[self.model[name]]
+        return over_draws([self.model[name]], named_draws(self.model, posterior), count)[0]
+
+    def new_clusters(self, rows: int = 1) -> xr.DataArray:
+        """The expected number of new clusters among `rows` more rows, by chain and draw.
+
+        For one row this is the chance that it opens a new cluster.
+        """
+        check_count("rows", rows, 1)
+        alpha, seen = self._variable("alpha"), self.quantities()["n_clusters"].values.ravel()
+        discount = self._variable("discount") if "discount" in self.model.named_vars else 0 * alpha
+        before, after = alpha + len(self.data), alpha + len(self.data) + rows
+        safe = np.maximum(discount, 1e-5)
+        growth = gammaln(after + safe) - gammaln(after) - gammaln(before + safe) + gammaln(before)
+        per_unit = np.where(
+            discount > 1e-5, np.expm1(growth) / safe, digamma(after) - digamma(before)
+        )
+        return self._by_draw((alpha + discount * seen) * per_unit).rename("new_clusters")

@@ -1,0 +1,71 @@
+"""The Gaussian components and likelihood that the mixtures share."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable as Tensor
+
+from bayeszoo.distributions import GaussianMixture
+from bayeszoo.inference.graph import plain_labels
+from bayeszoo.models.mixtures._table import Resolution, rounding_steps
+
+Covariance = Literal["full", "diagonal", "shared"]
+
+
+def coords(table: pd.DataFrame, components: int) -> dict[str, Any]:
+    """The dimensions of a mixture over `table`."""
+    columns = plain_labels(table.columns)
+    return {
+        "row": plain_labels(table.index),
+        "column": columns,
+        "other_column": columns,
+        "component": range(components),
+        "stick": range(components - 1),
+    }
+
+
+def gaussian_rows(
+    table: pd.DataFrame, weights: Tensor, covariance: Covariance, resolution: Resolution
+) -> Tensor:
+    """Add the components, with priors scaled to `table`, and its rows as draws from their mixture."""
+    by_column = ("column",) if table.shape[1] > 1 else ()
+    by_component = () if covariance == "shared" else ("component",)
+    centre = pm.Data("centre", table.mean().to_numpy().squeeze(), dims=by_column)
+    scale = pm.Data("scale", table.std(ddof=0).to_numpy().squeeze(), dims=by_column)
+    psi = pm.Data("psi", 0.5)
+
+    if covariance == "diagonal" or not by_column:
+        nu, dims = pm.Data("nu", 4.0), (*by_component, *by_column)
+        variance = pm.InverseGamma("variance", nu / 2, psi * scale**2 / 2, dims=dims)
+        spread = {"sigma": pm.Deterministic("sigma", pt.sqrt(variance), dims=dims)}
+    else:
+        nu, dims = pm.Data("nu", table.shape[1] + 3), (*by_component, "column", "other_column")
+        root = np.eye(table.shape[1]) / (pt.sqrt(psi) * scale)
+        precision = pm.Wishart("precision", nu, scale_chol=root, dims=dims)
+        spread = {"cov": pm.Deterministic("cov", pt.linalg.inv(precision), dims=dims)}
+
+    dims = ("component", *by_column)
+    if covariance == "shared":
+        mu = pm.Normal("mu", centre, 1.5 * scale, dims=dims)
+    elif "sigma" in spread:
+        mu = pm.Normal("mu", centre, spread["sigma"] / pt.sqrt(pm.Data("kappa", 0.1)), dims=dims)
+    else:
+        mu = pm.MvNormal("mu", centre, spread["cov"] / pm.Data("kappa", 0.1), dims=dims)
+
+    values = pm.Data("columns", np.zeros(table.shape), dims=("row", "column"))
+    values.set_value(table.to_numpy(float, copy=True))  # pm.Data refuses NaN when it is made
+    steps = list(rounding_steps(table, resolution).values())
+    origin = table.quantile(0.5, interpolation="nearest").to_numpy()
+    return GaussianMixture(
+        "x",
+        weights,
+        mu,
+        **spread,
+        resolution=steps,
+        origin=origin,
+        observed=values,
+        dims=("row", "column"),
+    )

@@ -1,0 +1,95 @@
+"""One clustering from many, and components matched to its clusters."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import xlogy
+
+from bayeszoo.inference.kernels.partition import cross_tabulate, reassign
+
+_STARTS = 4
+_SWEEPS = 20
+
+
+def overlaps(samples: np.ndarray, labels: np.ndarray, spare: int = 0) -> np.ndarray:
+    """(sample, slot, cluster): the rows in common. `samples` is (row, sample)."""
+    tables = np.zeros(
+        (samples.shape[1], int(samples.max()) + 1, labels.max() + 1 + spare), np.int64
+    )
+    cross_tabulate(samples, labels, tables)
+    return tables
+
+
+def _loss(tables: np.ndarray) -> float:
+    """The rows' number times the expected variation of information, less a constant."""
+    sizes = tables[0].sum(0)
+    return float(xlogy(sizes, sizes).sum() - 2 * xlogy(tables, tables).sum() / len(tables))
+
+
+def by_size(labels: np.ndarray) -> np.ndarray:
+    """`labels` renumbered from 0 without gaps, the largest cluster first."""
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
+def _merged(labels: np.ndarray, tables: np.ndarray) -> np.ndarray | None:
+    """`labels` with the best pair of clusters merged, if any merge lowers the loss."""
+    used = np.flatnonzero(tables[0].sum(0))
+    alone = {c: _loss(tables[..., [c]]) for c in used}
+    changes = {
+        (a, b): _loss(tables[..., [a]] + tables[..., [b]]) - alone[a] - alone[b]
+        for a, b in combinations(used, 2)
+    }
+    if not changes or min(changes.values()) > -1e-9:
+        return None
+    kept, gone = min(changes, key=lambda pair: changes[pair])
+    return np.where(labels == gone, kept, labels)
+
+
+def _descend(samples: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    counts = np.arange(len(labels) + 2.0)
+    gains = np.diff(xlogy(counts, counts))
+    while True:
+        labels = by_size(labels)
+        tables = overlaps(samples, labels, spare=1)
+        sizes = tables[0].sum(0)
+        for _ in range(_SWEEPS):
+            if (
+                reassign(samples, labels, tables, sizes, gains, np.empty(len(sizes)))
+                <= len(labels) // 10_000
+            ):
+                break
+        if (merged := _merged(labels, tables)) is not None:
+            labels = merged
+        elif not sizes[-1]:
+            return _loss(tables), by_size(labels)
+
+
+def point_partition(samples: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """The labels with the least expected variation of information that a greedy search finds.
+
+    Rows with the same entry in `ties` are indistinguishable, so they end up together.
+    """
+    starts = np.linspace(0, samples.shape[1] - 1, _STARTS).astype(int)
+    found = [_descend(samples, samples[:, start].astype(np.int64)) for start in starts]
+    labels = min(found, key=lambda pair: pair[0])[1]
+    votes = np.zeros((ties.max() + 1, labels.max() + 1), np.int32)
+    np.add.at(votes, (ties, labels), 1)
+    return by_size(votes.argmax(1)[ties])
+
+
+def matching(tables: np.ndarray, slots: int, one_to_one: bool) -> np.ndarray:
+    """(sample, slot): the cluster that each slot stands for, or -1.
+
+    An occupied slot goes to the cluster that has most of its rows, or with `one_to_one` each
+    cluster gets one slot.
+    """
+    cluster = np.full((len(tables), slots), -1)
+    if not one_to_one:
+        cluster[:, : tables.shape[1]] = np.where(tables.any(-1), tables.argmax(-1), -1)
+        return cluster
+    for sample, table in enumerate(tables):
+        occupied = np.flatnonzero(table.any(-1))
+        matched, clusters = linear_sum_assignment(table[occupied], maximize=True)
+        cluster[sample, occupied[matched]] = clusters
+    return cluster

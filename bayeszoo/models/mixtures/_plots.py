@@ -1,0 +1,148 @@
+"""Pictures of a fitted mixture."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+
+if TYPE_CHECKING:
+    from bayeszoo.models.mixtures._fit import MixtureFit
+
+_PANELS = 5  # columns shown
+_DOTS = 5000
+_BAND = (0.055, 0.945)
+
+
+def _colour(cluster: int) -> str:
+    return PALETTE[cluster % len(PALETTE)]
+
+
+def _edges(fit: "MixtureFit", column: int) -> np.ndarray:
+    """Histogram bins, each a whole number of the column's recorded steps so that none is favoured."""
+    values = fit.data.iloc[:, column].dropna().to_numpy()
+    step = np.diff(np.unique(values)).min()
+    width = step * max(1, round(np.ptp(values) / np.clip(2 * len(values) ** 0.5, 20, 120) / step))
+    return np.arange(values.min() - step / 2, values.max() + width, width)
+
+
+def _margin(fit: "MixtureFit", column: int, ax: Axes) -> None:
+    cells = fit.data.iloc[:, column]
+    pad = 0.08 * (cells.max() - cells.min()) + fit.options["resolution"][cells.name]
+    grid = np.linspace(cells.min() - pad, cells.max() + pad, 256)
+    points = np.full((len(grid), fit.data.shape[1]), np.nan)
+    points[:, column] = grid
+    draws = fit.density(points).values.reshape(-1, len(grid))
+    ax.hist(cells.dropna(), _edges(fit, column), density=True, color="0.87", label="data")
+    ax.fill_between(
+        grid, *np.quantile(draws, _BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
+    )
+    ax.plot(grid, draws.mean(0), color="black", label="posterior mean")
+    for cluster, share in enumerate(np.exp(fit.cluster_log_densities(points)).T[: len(PALETTE)]):
+        ax.plot(grid, share, "--", lw=1.3, color=_colour(cluster), label=f"cluster {cluster}")
+    ax.set(xlabel=str(cells.name), ylabel="density")
+
+
+def density(fit: "MixtureFit", ax: Axes | None) -> Figure:
+    """Each column's density and its band, over its histogram. A given `ax` gets the first."""
+    columns = min(fit.data.shape[1], _PANELS**2)
+    with canvas(ax, int(np.ceil(columns**0.5))) as axes:
+        for column, panel in enumerate(axes.flat):
+            if column < columns:
+                _margin(fit, column, panel)
+            else:
+                panel.remove()
+        axes[0, 0].legend(fontsize="small")
+    return figure_of(axes)
+
+
+def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
+    """The rows coloured by cluster, for each pair of the first columns. A given `ax` gets one pair."""
+    table, labels = fit.data, fit.clusters().to_numpy()
+    names = [str(name) for name in table.columns]
+    with canvas(ax, max(1, min(len(names), _PANELS) - 1)) as axes:
+        if len(names) == 1:
+            kinds = range(labels.max() + 1)
+            parts = [table.iloc[labels == c, 0].dropna() for c in kinds]
+            style = {"color": [_colour(c) for c in kinds], "label": [f"cluster {c}" for c in kinds]}
+            axes[0, 0].hist(parts, _edges(fit, 0), stacked=True, **style)
+            axes[0, 0].set(xlabel=names[0], ylabel="rows")
+        else:
+            for (y, x), panel in np.ndenumerate(axes):
+                if x > y:
+                    panel.remove()
+                    continue
+                for c in range(labels.max() + 1):
+                    shown = table.iloc[np.flatnonzero(labels == c)[:: 1 + len(table) // _DOTS]]
+                    marker = "os^D"[c // len(PALETTE) % 4]
+                    panel.scatter(
+                        *shown.iloc[:, [x, y + 1]].to_numpy().T,
+                        12,
+                        _colour(c),
+                        marker=marker,
+                        lw=0,
+                        label=f"cluster {c}",
+                    )
+                panel.set(xlabel=names[x], ylabel=names[y + 1])
+        axes[0, 0].legend(fontsize="small")
+    return figure_of(axes)
+
+
+def count(fit: "MixtureFit", ax: Axes | None) -> Figure:
+    """The posterior of the number of occupied components, and of large ones."""
+    kinds = {
+        "n_clusters": (-0.2, "with any row"),
+        "n_large_clusters": (0.2, "with over 1% of the rows"),
+    }
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        for colour, (name, (shift, label)) in zip(PALETTE, kinds.items(), strict=False):
+            numbers, draws = np.unique(fit.quantities()[name], return_counts=True)
+            ax.bar(numbers + shift, draws / draws.sum(), 0.4, color=colour, label=label)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set(xlabel="components", ylabel="posterior probability")
+        ax.legend()
+    return figure_of(axes)
+
+
+def coclustering(fit: "MixtureFit", ax: Axes | None) -> Figure:
+    """How often each two rows share a component."""
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        image = ax.imshow(
+            fit.coclustering(500), cmap="Blues", vmin=0, vmax=1, interpolation="nearest"
+        )
+        figure_of(axes).colorbar(image, ax=ax, label="probability of sharing a component")
+        ax.set(xlabel="rows, by cluster", ylabel="rows, by cluster", xticks=[], yticks=[])
+    return figure_of(axes)
+
+
+def sizes(fit: "MixtureFit", ax: Axes | None) -> Figure:
+    """Size against rank on log scales, where a power law is a straight line."""
+    ranked = fit.cluster_sizes()
+    low, median, high = np.quantile(ranked, [_BAND[0], 0.5, _BAND[1]], axis=0, method="nearest")
+    ranks = np.arange(1, np.count_nonzero(high) + 1)
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        ax.fill_between(
+            ranks, np.maximum(low[ranks - 1], 1), high[ranks - 1], alpha=0.3, lw=0, label="89% band"
+        )
+        ax.plot(
+            ranks[: np.count_nonzero(median)], median[median > 0], "o-", label="posterior median"
+        )
+        ax.set(xscale="log", yscale="log", xlabel="component's rank", ylabel="rows")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(NullFormatter())
+        ax.legend()
+    return figure_of(axes)
+
+
+PLOTS: dict[str, Callable[["MixtureFit", Axes | None], Figure]] = {
+    plot.__name__: plot for plot in (density, clusters, count, coclustering, sizes)
+}

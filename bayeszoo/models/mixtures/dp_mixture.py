@@ -1,0 +1,57 @@
+"""Density estimation and clustering when the number of clusters is unknown."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import pymc as pm
+
+from bayeszoo import datasets
+from bayeszoo.datasets.columns import measurements
+from bayeszoo.distributions import Sticks, stick_weights
+from bayeszoo.models.mixtures._fit import ProcessMixtureFit
+from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
+from bayeszoo.models.mixtures._table import Resolution, resolve
+from bayeszoo.registry import register
+
+
+@register(
+    result=ProcessMixtureFit,
+    resolve=resolve,
+    example=lambda: (datasets.load("faithful"), {"columns": "waiting"}),
+)
+def dp_mixture(
+    data: pd.DataFrame,
+    *,
+    columns: str | Sequence[str] | None = None,
+    covariance: Covariance = "full",
+    resolution: Resolution = None,
+    truncation: int = 30,
+) -> pm.Model:
+    """A Dirichlet process mixture of Gaussians.
+
+    ::
+
+        alpha ~ Gamma(2, 2)
+        v[k] ~ Beta(1, alpha),  weights[k] = v[k] prod(1 - v[:k])
+        cov[k] ~ InverseWishart(nu, psi diag(scale^2)),  mu[k] ~ Normal(centre, cov[k] / kappa)
+        x[i] ~ sum(weights[k] Normal(mu[k], cov[k]))
+
+    Parameters
+    ----------
+    columns
+        The columns to model; by default every numeric one. Cells may be missing.
+    covariance
+        Each component's own "full" or "diagonal" covariance, or one "shared" by all.
+    resolution
+        The step that values were rounded to, for all columns or by column; 0 for exact values.
+        By default it is found from the ties, wherever it would change the result.
+    truncation
+        The number of components in the graph. The last takes all the weight that is left.
+    """
+    table = measurements(data, columns)
+    with pm.Model(coords=coords(table, truncation)) as model:
+        alpha = pm.Gamma("alpha", 2, 2)
+        sticks = Sticks("sticks", alpha, dims="stick")
+        weights = pm.Deterministic("weights", stick_weights(sticks), dims="component")
+        gaussian_rows(table, weights, covariance, resolution)
+    return model

@@ -1,0 +1,60 @@
+"""Clustering with a few large clusters and a long tail of rare ones."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import pymc as pm
+
+from bayeszoo import datasets
+from bayeszoo.datasets.columns import measurements
+from bayeszoo.distributions import Sticks, stick_weights
+from bayeszoo.models.mixtures._classifier import MixtureClassifier
+from bayeszoo.models.mixtures._fit import ProcessMixtureFit
+from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
+from bayeszoo.models.mixtures._table import Resolution, resolve
+from bayeszoo.registry import register
+
+__all__ = ["MixtureClassifier", "pitman_yor_mixture"]
+
+
+@register(
+    result=ProcessMixtureFit,
+    resolve=resolve,
+    example=lambda: (datasets.load("galaxies"), {"columns": "velocity"}),
+)
+def pitman_yor_mixture(
+    data: pd.DataFrame,
+    *,
+    columns: str | Sequence[str] | None = None,
+    covariance: Covariance = "full",
+    resolution: Resolution = None,
+    truncation: int = 100,
+) -> pm.Model:
+    """A Pitman-Yor process mixture of Gaussians: `dp_mixture` with sizes that follow a power law.
+
+    ::
+
+        alpha ~ Gamma(2, 2),  discount ~ Beta(1, 4)
+        v[k] ~ Beta(1 - discount, alpha + k discount),  weights[k] = v[k] prod(1 - v[:k])
+
+    Parameters
+    ----------
+    columns
+        The columns to model; by default every numeric one. Cells may be missing.
+    covariance
+        Each component's own "full" or "diagonal" covariance, or one "shared" by all.
+    resolution
+        The step that values were rounded to, for all columns or by column; 0 for exact values.
+        By default it is found from the ties, wherever it would change the result.
+    truncation
+        The number of components in the graph. The weight left for the last falls only as a power
+        of it.
+    """
+    table = measurements(data, columns)
+    with pm.Model(coords=coords(table, truncation)) as model:
+        alpha = pm.Gamma("alpha", 2, 2)
+        discount = pm.Beta("discount", 1, 4)
+        sticks = Sticks("sticks", alpha, discount, dims="stick")
+        weights = pm.Deterministic("weights", stick_weights(sticks), dims="component")
+        gaussian_rows(table, weights, covariance, resolution)
+    return model

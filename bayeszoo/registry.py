@@ -1,0 +1,149 @@
+"""Models by name. The zoo's own are listed from their files, and imported only when used."""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, get_origin
+
+from bayeszoo.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Options = dict[str, Any]
+type Example = Callable[[], tuple[Any, Options]]
+type Resolver = Callable[[Any, Options], tuple[Any, Options]]
+
+RESERVED = frozenset(
+    {"name", "priors", "draws", "tune", "chains", "cores", "random_seed", "method", "executor"}
+    | {"progressbar"}
+)
+"""Keywords of `fit` itself, which no model may take as options."""
+
+
+class Method(NamedTuple):
+    """A model's own way to its posterior: `run(model, draws=, chains=, random_seed=)`."""
+
+    run: Callable[..., Any]
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A registered model. `register` describes the fields."""
+
+    name: str
+    builder: Callable[..., Any]
+    result: type | None
+    example: Example | None
+    resolve: Resolver | None
+    methods: Mapping[str, Method]
+
+    @property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """The builder's options, which follow its data."""
+        return dict(list(inspect.signature(self.builder, eval_str=True).parameters.items())[1:])
+
+    def complete(self, options: Mapping[str, Any]) -> Options:
+        """`options` with their names checked and the defaults filled in."""
+        parameters = self.parameters
+        for name in options:
+            if name not in parameters:
+                raise unknown(f"{self.name} option", name, [*parameters, *RESERVED - {"executor"}])
+        complete = {name: options.get(name, item.default) for name, item in parameters.items()}
+        for name, value in complete.items():
+            annotation = parameters[name].annotation
+            if value is inspect.Parameter.empty:
+                raise InputError(f"{self.name} needs the option {name!r}.")
+            if get_origin(annotation) is Literal and value not in get_args(annotation):
+                raise unknown(name, value, get_args(annotation))
+        return complete
+
+
+_ENTRIES: dict[str, Entry] = {}
+
+
+def register(
+    builder: Callable[..., Any] | None = None,
+    /,
+    *,
+    result: type | None = None,
+    example: Example | None = None,
+    resolve: Resolver | None = None,
+    methods: Mapping[str, Method] | None = None,
+) -> Any:
+    """Add a builder, `(data, **options) -> pm.Model`, to the zoo under its own name.
+
+    Parameters
+    ----------
+    result
+        The `Fit` subclass that holds the model's verbs.
+    example
+        Returns `(data, options)` for `bayeszoo.example`.
+    resolve
+        Maps `(data, options)` to the data that the model uses, and options with every automatic
+        choice made. These are what is built, refitted and saved.
+    methods
+        Closed forms and approximations, by the name that `fit(method=...)` takes.
+    """
+
+    def add(builder: Callable[..., Any]) -> Callable[..., Any]:
+        entry = Entry(builder.__name__, builder, result, example, resolve, methods or {})
+        if clashes := RESERVED & entry.parameters.keys():
+            raise InputError(f"{entry.name} cannot take {min(clashes)!r}: it is a keyword of fit.")
+        if entry.name in _shipped() and builder.__module__ != _module_of(entry.name):
+            raise InputError(f"The zoo already has a model named {entry.name!r}.")
+        _ENTRIES[entry.name] = entry
+        return builder
+
+    return add if builder is None else add(builder)
+
+
+@cache
+def _shipped() -> dict[str, Path]:
+    files = sorted((Path(__file__).parent / "models").glob("*/[!_]*.py"))
+    return {file.stem: file for file in files}
+
+
+def _module_of(name: str) -> str:
+    return f"bayeszoo.models.{_shipped()[name].parent.name}.{name}"
+
+
+def catalogue() -> dict[str, tuple[str, str]]:
+    """Each model's family and one-line purpose."""
+    docs = {name: ("user", inspect.getdoc(entry.builder)) for name, entry in _ENTRIES.items()}
+    for name, file in _shipped().items():
+        docs[name] = file.parent.name, ast.get_docstring(ast.parse(file.read_bytes()))
+    rows = {name: (family, (doc or "").partition("\n")[0]) for name, (family, doc) in docs.items()}
+    return dict(sorted(rows.items(), key=lambda row: (row[1][0], row[0])))
+
+
+def list_models() -> "pd.DataFrame":
+    """The zoo: a table of each model's family and purpose, indexed by name."""
+    import pandas as pd
+
+    table = pd.DataFrame.from_dict(catalogue(), orient="index", columns=["family", "purpose"])
+    return table.rename_axis("model")
+
+
+def lookup(name: str) -> Entry:
+    """The model registered as `name`."""
+    if not isinstance(name, str):
+        raise InputError(f"A model's name must come first, not a {type(name).__name__}.")
+    if name in _shipped():
+        import_module(_module_of(name))
+    if name not in _ENTRIES:
+        raise unknown("model", name, catalogue())
+    return _ENTRIES[name]
+
+
+def example(name: str) -> tuple[Any, Options]:
+    """`(data, options)` such that `fit(name, data, **options)` works."""
+    make = lookup(name).example
+    if make is None:
+        raise InputError(f"{name} was registered without an example.")
+    return make()
