@@ -27,8 +27,8 @@ from bayeszoo.inference.sampling import (
     with_data,
 )
 
-ENLARGEMENTS = 3
-"""How often a default truncation may be doubled."""
+ENLARGEMENTS = 2
+"""How often a default truncation may be enlarged, each time fourfold if memory allows."""
 
 
 def _result(recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]) -> Fit:
@@ -45,7 +45,7 @@ def _longest_run(sampler: Sampler, cells: int) -> int:
 def run_recipe(
     recipe: Recipe, settings: Settings, method: str, rng: np.random.Generator, enlargements: int
 ) -> Fit:
-    """Fit a recipe, doubling its truncation up to `enlargements` times."""
+    """Fit a recipe, enlarging its truncation up to `enlargements` times."""
     methods = recipe.entry.methods
     if method not in (*METHODS, *methods):
         raise unknown("method", method, (*METHODS, *methods))
@@ -70,14 +70,10 @@ def run_recipe(
         if result.idata["posterior"].attrs["interrupted"]:
             return result
         truncation = result.truncation()
-        if (
-            truncation
-            and truncation.binds
-            and enlargements
-            and 2.1 * sampler.trace_bytes < ARRAY_BYTES
-        ):
-            larger = replace(recipe, options=recipe.options | {"truncation": 2 * truncation.size})
-            return run_recipe(larger, settings, method, rng, enlargements - 1)
+        factor = min(4, int(ARRAY_BYTES / (1.05 * sampler.trace_bytes)))
+        if truncation and truncation.binds and enlargements and factor > 1:
+            options = recipe.options | {"truncation": factor * truncation.size}
+            return run_recipe(replace(recipe, options=options), settings, method, rng, enlargements - 1)
         diagnosis = result.diagnose()
         if settings.draws or thin == longest or np.isnan(diagnosis.max_rhat):
             return result

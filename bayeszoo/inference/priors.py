@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.graph import INTERPRETED, parents, point_function, upstream
-from bayeszoo.inference.starts import start_function
+from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.claims import POWERS, computed_by
 
 type Support = tuple[float, float]
@@ -112,7 +112,7 @@ def _check_density(model: pm.Model, name: str, prior: Any) -> None:
     terms = {rv.name: pm.logp(rv, rv) for rv in readers}
     try:
         with np.errstate(all="ignore"):
-            values = point_function(model, terms)(start_function(model)(0)) if terms else {}
+            values = point_function(model, terms)(initial_point(model)) if terms else {}
         valid = all(np.isfinite(value).all() for value in values.values())
     except (ParameterValueError, ValueError):
         valid = False
@@ -136,7 +136,7 @@ def with_priors(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
     for name in priors:
         if name not in names:
             raise unknown("variable", name, names)
-    values = point_function(model, {name: model[name] for name in priors})(start_function(model)(0))
+    values = point_function(model, {name: model[name] for name in priors})(initial_point(model))
     fgraph, copies = fgraph_from_model(model, inlined_views=True)
     replaced = {
         copies[model[n]]: _replacement(model, n, p, values[n].shape) for n, p in priors.items()

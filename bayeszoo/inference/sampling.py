@@ -19,7 +19,7 @@ from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
-from bayeszoo.inference.starts import jittered, start_function
+from bayeszoo.inference.starts import jittered, initial_point
 from bayeszoo.inference.steps import find_steps
 from bayeszoo.inference.steps.base import KernelStep
 
@@ -71,8 +71,7 @@ class Sampler:
             name = model.discrete_value_vars[0].name
             raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
         self.model, self.settings = model, settings
-        self._start, self._disperse = start_function(model, initvals), initvals is None
-        self._point = self._start(0)
+        self._point, self._disperse = initial_point(model, initvals), initvals is None
         self.steps = find_steps(model, self._point) if method == "auto" else []
         self.compiled_throughout = sum(len(s.vars) for s in self.steps) == len(model.value_vars)
         alone = self.steps[0] if self.compiled_throughout and len(self.steps) == 1 else None
@@ -102,7 +101,7 @@ class Sampler:
         return CompoundStep(step) if isinstance(step, list) else step
 
     def _chain_start(self, chain: int, seed: int) -> Point:
-        point = self._start(seed)
+        point = self._point
         if self._disperse:
             rng = np.random.default_rng(seed)
             point = jittered(point, rng)

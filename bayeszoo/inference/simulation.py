@@ -17,7 +17,7 @@ from bayeszoo.inference import units
 from bayeszoo.inference.graph import labelled, point_function, upstream
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import generator
-from bayeszoo.inference.starts import is_ordered, start_function
+from bayeszoo.inference.starts import is_ordered, initial_point
 from bayeszoo.registry import example
 
 
@@ -36,7 +36,7 @@ def forward(model: pm.Model) -> dict[str, Variable]:
     ordered = [rv for rv in model.free_RVs if is_ordered(model, rv)]
     for rv in ordered:
         given = dict(enumerate(rv.owner.op.dist_params(rv.owner)))
-        values = point_function(model, given)(start_function(model)(0)).values()
+        values = point_function(model, given)(initial_point(model)).values()
         # Sorting draws from the constrained law only if they were exchangeable.
         if rv.owner.op.ndim_supp or any(np.ptp(np.atleast_1d(v), axis=-1).any() for v in values):
             raise InputError(

@@ -62,3 +62,8 @@ def simd[F: Callable[..., Any]](function: F) -> F:
     Its last bits depend on the compiler, so it may decide a move but never produce a draw.
     """
     return _helper(function, fastmath=_REORDER)
+
+
+def inline_simd[F: Callable[..., Any]](function: F) -> F:
+    """Both `inline` and `simd`."""
+    return _helper(function, forceinline=True, fastmath=_REORDER)

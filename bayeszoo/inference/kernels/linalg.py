@@ -3,35 +3,38 @@
 import math
 from typing import Any
 
+from numba import types
 from numba.extending import overload
 
 from bayeszoo.inference.kernels.jit import Floats, inline
 
-type Layout = tuple[int, ...]
+type Layout = tuple[int | tuple[int, ...], int | tuple[int, ...]]
+
+_UNROLLED_WIDTH = 4
 
 
 def make_layout(blocks: int, width: int) -> Layout:
     """Describe a matrix of `blocks` diagonal blocks, each `width` square.
 
-    A single number gets a type of its own, for which the compiler removes every loop over columns.
+    A small size is given as a tuple of that length. It is then part of the type, and the compiler
+    unrolls the loops over it; the price is one compilation for each such size.
     """
-    return () if blocks == width == 1 else (blocks, width)
+    return (0,) if blocks == 1 else blocks, (0,) * width if width <= _UNROLLED_WIDTH else width
 
 
+def _size(size: int | tuple[int, ...]) -> int:
+    return len(size) if isinstance(size, tuple) else size
+
+
+@overload(_size, jit_options={"forceinline": True}, strict=False)
+def _compiled_size(size: Any) -> Any:
+    return (lambda size: len(size)) if isinstance(size, types.BaseTuple) else (lambda size: size)
+
+
+@inline
 def extent(layout: Layout) -> tuple[int, int]:
     """The blocks and width of a `Layout`."""
-    return (layout[0], layout[1]) if layout else (1, 1)
-
-
-@overload(extent, jit_options={"forceinline": True})
-def _extent(layout: Any) -> Any:
-    def general(layout: Any) -> Any:
-        return layout
-
-    def scalar(layout: Any) -> Any:
-        return 1, 1
-
-    return general if len(layout) else scalar
+    return _size(layout[0]), _size(layout[1])
 
 
 @inline

@@ -5,7 +5,7 @@ import logging
 import pymc as pm
 
 from bayeszoo.inference.graph import Point
-from bayeszoo.inference.starts import start_function
+from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.mixture import MixtureStep
 
@@ -38,4 +38,4 @@ def steps_for(model: pm.Model | None = None) -> list[KernelStep]:
     Pass them as `pm.sample(step=...)`, which gives the other variables its own samplers.
     """
     model = pm.modelcontext(model)
-    return find_steps(model, start_function(model)(0))
+    return find_steps(model, initial_point(model))

@@ -20,7 +20,7 @@ __all__ = ["MixtureClassifier", "pitman_yor_mixture"]
 @register(
     result=ProcessMixtureFit,
     resolve=resolve,
-    example=lambda: (datasets.load("galaxies"), {"columns": "velocity"}),
+    example=lambda: (datasets.load("faithful"), {"columns": "eruptions"}),
 )
 def pitman_yor_mixture(
     data: pd.DataFrame,

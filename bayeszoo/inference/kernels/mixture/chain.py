@@ -10,7 +10,7 @@ from bayeszoo.inference.kernels.jit import Floats, Ints
 from bayeszoo.inference.kernels.mixture import marginal_moves
 from bayeszoo.inference.kernels.mixture.clusters import Clusters, empty_clusters
 from bayeszoo.inference.kernels.mixture.density import Points, lay_out, log_likelihood
-from bayeszoo.inference.kernels.mixture.gibbs import run_gibbs
+from bayeszoo.inference.kernels.mixture.gibbs import Plan, run_gibbs
 from bayeszoo.inference.kernels.mixture.label_moves import empty_labelling
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
@@ -20,7 +20,6 @@ LABELLED_ROWS = 500
 """On one column, the marginal moves overtake the label moves at about this many rows."""
 
 _SCOUTED_ROWS = 1000
-_LANES = 8
 
 
 def labels_suffice(resolution: Floats) -> bool:
@@ -66,17 +65,25 @@ class Gibbs:
     def __init__(self, rows: Floats, resolution: Floats, state: Mixture) -> None:
         self.points, order = lay_out(rows, resolution, state.mean.shape[1], len(state.mean))
         self.labelling = empty_labelling(rows[order].reshape(-1, *state.mean.shape[1:]), state)
+        self._complete = not (resolution.any() or np.isnan(rows).any())
+        self.labelled = False  # the labels go with the chain's state
         self._clusters: tuple[AtomPrior, Clusters] | None = None
 
-    def run(self, chain: "Chain", cycles: int, draws: Mixture) -> None:
+    def plan(self, sticks: StickPrior, prior: AtomPrior) -> Plan:
+        """The work behind one draw. Chains on several columns cross between clusterings slowly."""
+        rounds, splits = (3, 1) if self.labelling.rows[0].size == 1 else (4, 8)
+        if prior.conjugate and self._complete and sticks.free and prior.exchangeable:
+            return Plan(1, rounds, splits, relabel=False)
+        return Plan(rounds, 1, splits)  # rounds would wait on what only a new cycle draws
+
+    def run(self, chain: "Chain", plan: Plan, draws: Mixture) -> None:
+        """Fill `draws`, moving the chain's state along."""
         prior = chain.prior
         if self._clusters is None or self._clusters[0] is not prior:
             self._clusters = prior, empty_clusters(prior, len(self.labelling.rows))
-        # Sweeps within a cycle would wait on whatever is drawn only between cycles.
-        latent = not prior.conjugate or self.points.resolution.any() or len(self.points.starts) > 3
-        cycles, sweeps = (2 * cycles, 1) if latent else (cycles, 2)
         work = (self.points, self.labelling, self._clusters[1])
-        run_gibbs(chain.rng, chain.sticks, prior, chain.state, *work, cycles, sweeps, draws)
+        run_gibbs(chain.rng, chain.sticks, prior, chain.state, *work, plan, self.labelled, draws)
+        self.labelled = True
 
 
 class Marginal:
@@ -96,10 +103,7 @@ class Marginal:
         self._summarise(fineness)
 
     def _lay_out(self, values: Floats, counts: Ints) -> Points:
-        spare = -len(values) % _LANES if len(values) else 0  # weightless, to fill the last vector
-        values = np.concatenate([values, np.repeat(values[-1:], spare, axis=0)])
-        weight = np.append(counts, np.zeros(spare))
-        return lay_out(values, self._resolution, self._shape[1], self._shape[0], weight)[0]
+        return lay_out(values, self._resolution, self._shape[1], self._shape[0], counts)[0]
 
     def _summarise(self, fineness: float) -> None:
         self.points, self._fineness, self._strikes = self.exact, fineness, 0.0
@@ -157,6 +161,8 @@ class Chain:
         self.sticks, self.prior, self.state = sticks, prior, state
         if self._marginal:
             self._marginal.error = None
+        else:
+            self._gibbs.labelled = False
 
     @cached_property
     def _gibbs(self) -> Gibbs:
@@ -179,7 +185,7 @@ class Chain:
         self._scouted = True
         if self._marginal or len(self._rows) > 2 * _SCOUTED_ROWS:
             some = self.rng.permutation(len(self._rows))[:_SCOUTED_ROWS]
-            Gibbs(self._rows[some], self._resolution, self.state).run(self, 100, self._blank(1))
+            Gibbs(self._rows[some], self._resolution, self.state).run(self, Plan(200, 1, 2), self._blank(1))
             self.restart(self.sticks, self.prior, self.state)
 
     def advance(self, draws: int, thin: int, tuning: bool) -> Mixture:
@@ -188,7 +194,8 @@ class Chain:
             self._scout()
         out = self._blank(draws)
         if self._marginal is None:
-            self._gibbs.run(self, thin, out)
+            plan = self._gibbs.plan(self.sticks, self.prior)
+            self._gibbs.run(self, plan._replace(cycles=thin * plan.cycles), out)
             return out
         for draw in range(draws):
             self._marginal.run(self, self._shares(), thin * self._marginal.moves, tuning)

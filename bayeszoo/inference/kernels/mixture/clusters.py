@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln
 
+from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import add_normal, inverse_wishart, slice_sample
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
 from bayeszoo.inference.kernels.laws import log_law
@@ -38,6 +39,7 @@ class Clusters(NamedTuple):
     log_height: Floats
     exponent: Floats
     gamma_ratio: Floats  # by cluster size, the gamma functions in the t density's height
+    removal: Floats  # by cluster size, the change in log height when a row is left out
     work: Floats
 
 
@@ -45,7 +47,11 @@ def empty_clusters(prior: AtomPrior, rows: int) -> Clusters:
     """Room for clusters of up to `rows` rows."""
     slots, blocks, width = prior.centre.shape
     vectors = (slots + SPARE, blocks, width)
-    nu = prior.nu[0, 0] + np.arange(rows + 1 if prior.conjugate else 0)
+    sizes = np.arange(rows + 1 if prior.conjugate else 0)
+    nu, kappa = prior.nu[0, 0] + sizes, prior.kappa[0, 0] + sizes
+    gamma_ratio = gammaln((nu + 1) / 2) - gammaln((nu + 1 - width) / 2)
+    removal = np.zeros(len(sizes))
+    removal[1:] = blocks * (width / 2 * np.log1p(-(kappa[1:] ** -2)) - np.diff(gamma_ratio))
     return Clusters(
         layout=prior.layout,
         size=np.zeros(slots + SPARE, np.int64),
@@ -55,7 +61,8 @@ def empty_clusters(prior: AtomPrior, rows: int) -> Clusters:
         whitener=np.zeros((*vectors, width)),
         log_height=np.zeros(slots + SPARE),
         exponent=np.zeros(slots + SPARE),
-        gamma_ratio=gammaln((nu + 1) / 2) - gammaln((nu + 1 - width) / 2),
+        gamma_ratio=gamma_ratio,
+        removal=removal,
         work=np.zeros((3, width, width)),
     )
 
@@ -190,8 +197,28 @@ def log_predictive(clusters: Clusters, c: int, row: Floats) -> float:
         product *= 1 + distance
         total += distance
     if clusters.exponent[c] > 0:
-        return clusters.log_height[c] - clusters.exponent[c] * math.log(product)
+        return clusters.log_height[c] - clusters.exponent[c] * special.log(product)
     return clusters.log_height[c] - 0.5 * total
+
+
+@inline
+def log_predictive_without(prior: AtomPrior, clusters: Clusters, c: int, row: Floats) -> float:
+    """`log_predictive` for one of the cluster's own rows, as if it had been taken out.
+
+    NaN where there is no such shortcut, or rounding would spoil it.
+    """
+    n, product = clusters.size[c], 1.0
+    if n < 2 or not prior.conjugate:
+        return math.nan
+    leverage = 1 + 2 / (prior.kappa[0, 0] + n - 1)
+    blocks, width = extent(clusters.layout)
+    for block in range(blocks):
+        whitener, location = clusters.whitener[c, block], clusters.location[c, block]
+        product *= max(1 - leverage * squared_distance(whitener, row[block], location, width), 0.0)
+    if product < 1e-4:
+        return math.nan
+    log_height = clusters.log_height[c] + clusters.removal[n]
+    return log_height + (clusters.exponent[c] - 1) * special.log(product)
 
 
 @routine

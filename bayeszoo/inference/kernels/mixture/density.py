@@ -8,12 +8,16 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import add_multinomial, categorical
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, inline_simd, kernel, routine, simd
 from bayeszoo.inference.kernels.linalg import Layout, extent, make_layout, whiten
 
 CHUNK = 256
 """Rows evaluated at once: their table of components stays in the processor's cache."""
 
+LANES = 8
+"""Points are padded to whole vectors of this many, which saves the loops their scalar tails."""
+
+_INVISIBLE = -37.0  # adding exp(this) to 1 changes nothing
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -43,14 +47,14 @@ def lay_out(
     width = rows.shape[1] // blocks
     points = Points(
         layout=make_layout(blocks, width),
-        values=np.ascontiguousarray(rows[order].T).reshape(blocks, width, len(rows)),
+        values=np.pad(rows[order].T.copy(), ((0, 0), (0, LANES))).reshape(blocks, width, -1),
         weight=np.ones(len(rows)) if weight is None else weight[order].astype(float),
         starts=np.union1d(np.arange(0, len(rows), CHUNK), np.append(changes, len(rows))),
         resolution=np.array(resolution, dtype=float).reshape(blocks, width),
         seen=np.empty(width, np.int64),
         factor=np.empty((width, width)),
         z=np.empty(CHUNK),
-        table=np.empty((slots, CHUNK)),
+        table=np.empty((slots, CHUNK + LANES)),  # rows a power of two apart collide in the cache
         top=np.empty(CHUNK),
         total=np.empty(CHUNK),
     )
@@ -70,13 +74,18 @@ def list_seen(points: Points, block: int, point: int) -> int:
     return count
 
 
-@simd
+@inline
+def _padded(points: Points, chunk: int) -> int:
+    return (points.starts[chunk + 1] - points.starts[chunk] + LANES - 1) & -LANES
+
+
+@inline_simd
 def log_component(
     points: Points, chunk: int, mean: Floats, cov: Floats, offset: float, out: Floats
 ) -> None:
-    """Set `out` to `offset` plus one component's log density over one chunk."""
-    start, stop = points.starts[chunk], points.starts[chunk + 1]
-    size, seen, factor, z = stop - start, points.seen, points.factor, points.z
+    """Set `out` to `offset` plus one component's log density over one chunk and its padding."""
+    start, size = points.starts[chunk], _padded(points, chunk)
+    stop, seen, factor, z = start + size, points.seen, points.factor, points.z
     for r in range(size):
         out[r] = offset
     blocks, width = extent(points.layout)
@@ -87,31 +96,30 @@ def log_component(
                 factor[i, j] = cov[block, seen[i], seen[j]]
         whiten(factor, count)
         for i in range(count):
-            for j in range(i + 1):
+            # z holds the terms of the cells before this one; its own is added on the fly.
+            for j in range(i):
                 x = points.values[block, seen[j], start:stop]
                 slope, centre = factor[i, j], mean[block, seen[j]]
-                if j == 0:
-                    for r in range(size):
-                        z[r] = slope * (x[r] - centre)
-                else:
-                    for r in range(size):
-                        z[r] += slope * (x[r] - centre)
-            step = points.resolution[block, seen[i]]
+                for r in range(size):
+                    z[r] = slope * (x[r] - centre) + (z[r] if j else 0.0)
+            x, step = points.values[block, seen[i], start:stop], points.resolution[block, seen[i]]
+            slope, centre = factor[i, i], mean[block, seen[i]]
             if step > 0:
-                half_width, log_step = 0.5 * step * factor[i, i], math.log(step)
+                half_width, log_step = 0.5 * step * slope, math.log(step)
                 for r in range(size):
-                    out[r] += special.log_normal_interval(z[r], half_width) - log_step
+                    gap = slope * (x[r] - centre) + (z[r] if i else 0.0)
+                    out[r] += special.log_normal_interval(gap, half_width) - log_step
             else:
-                constant = math.log(factor[i, i]) - _HALF_LOG_2PI
+                constant = math.log(slope) - _HALF_LOG_2PI
                 for r in range(size):
-                    out[r] += constant - 0.5 * z[r] * z[r]
+                    gap = slope * (x[r] - centre) + (z[r] if i else 0.0)
+                    out[r] += constant - 0.5 * gap * gap
 
 
 @simd
 def tabulate(points: Points, chunk: int, log_weights: Floats, mean: Floats, cov: Floats) -> int:
     """Fill `points.table`, `top` and `total` for one chunk; return its size."""
-    size = points.starts[chunk + 1] - points.starts[chunk]
-    top, total = points.top, points.total
+    size, top, total = _padded(points, chunk), points.top, points.total
     for r in range(size):
         top[r], total[r] = -1e300, 0.0
     for slot in range(len(mean)):
@@ -120,11 +128,17 @@ def tabulate(points: Points, chunk: int, log_weights: Floats, mean: Floats, cov:
         for r in range(size):
             top[r] = row[r] if row[r] > top[r] else top[r]
     for slot in range(len(mean)):
-        row = points.table[slot]
+        row, visible = points.table[slot], 0
         for r in range(size):
-            row[r] = special.exp(row[r] - top[r])
-            total[r] += row[r]
-    return size
+            visible += row[r] - top[r] > _INVISIBLE
+        if visible:
+            for r in range(size):
+                row[r] = special.exp(row[r] - top[r])
+                total[r] += row[r]
+        else:
+            for r in range(size):
+                row[r] = 0.0
+    return points.starts[chunk + 1] - points.starts[chunk]
 
 
 @simd

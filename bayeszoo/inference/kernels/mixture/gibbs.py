@@ -1,6 +1,7 @@
 """The sampler that draws labels: each cycle starts and ends with the mixture's parameters alone."""
 
 import math
+from typing import NamedTuple
 
 from numpy.random import Generator
 
@@ -19,6 +20,18 @@ from bayeszoo.inference.kernels.mixture.label_moves import (
 )
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture, record, swap_slots
 from bayeszoo.inference.kernels.sticks import StickPrior, break_sticks, set_process, update_process
+
+
+class Plan(NamedTuple):
+    """The work behind one draw. A cycle draws labels, runs rounds on them, and draws parameters."""
+
+    cycles: int
+    rounds: int
+    splits: int  # split-merge proposals a round
+    relabel: bool = True  # needless if nothing but the labels is conditioned on
+    sweep: bool = True
+    redeal: bool = True
+    swap: bool = True
 
 
 @inline
@@ -105,32 +118,34 @@ def run_gibbs(
     points: Points,
     labelling: Labelling,
     clusters: Clusters,
-    cycles: int,
-    sweeps: int,
+    plan: Plan,
+    labelled: bool,
     draws: Mixture,
 ) -> None:
-    """Fill `draws`, each after `cycles` cycles of `sweeps` rounds of collapsed moves."""
+    """Fill `draws`. If `labelled`, the labels are those that `state` was drawn from."""
     rows, slots = len(labelling.labels), len(state.mean)
     collapsed = sticks.free and prior.free_mean
     set_process(sticks, state.process)
     for draw in range(len(draws.mean)):
-        for _ in range(cycles):
-            draw_labels(rng, points, state.log_weights, state.mean, state.cov, labelling.labels)
-            complete_rows(rng, points, state, labelling)
+        for _ in range(plan.cycles):
+            if plan.relabel or not labelled:
+                draw_labels(rng, points, state.log_weights, state.mean, state.cov, labelling.labels)
+                complete_rows(rng, points, state, labelling)
+                labelled = True
             gather(labelling, clusters)
             if len(state.log_weights) > slots:
                 # Renormalised weights: count the tries that fell on the mass left over.
                 odds = 1 / math.expm1(-state.log_weights[slots])
                 labelling.counts[slots] = rng.poisson(rng.standard_gamma(float(rows)) * odds)
-            for _ in range(sweeps):
-                if collapsed:
+            for _ in range(plan.rounds):
+                if collapsed and plan.sweep:
                     sweep(rng, sticks, prior, state, labelling, clusters)
                 if collapsed and rows > 1:
-                    if prior.exchangeable:
+                    for _ in range(plan.splits if prior.exchangeable else 0):
                         split_or_merge(rng, sticks, prior, state, labelling, clusters)
-                    if labelling.counts[slots - 1]:
+                    if plan.redeal and labelling.counts[slots - 1]:
                         redeal(rng, sticks, prior, state, labelling, clusters)
-                if sticks.free and prior.exchangeable:
+                if plan.swap and sticks.free and prior.exchangeable:
                     swap_labels(rng, sticks, state, labelling, clusters)
                 if sticks.free:
                     update_process(rng, sticks, state.process, labelling.counts)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import accept, categorical, index_below, shuffle
-from bayeszoo.inference.kernels.jit import Floats, Ints, routine
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
 from bayeszoo.inference.kernels.mixture.clusters import (
     Clusters,
     clear,
     log_evidence,
     log_predictive,
+    log_predictive_without,
     move_row,
     pool,
     refresh,
@@ -72,6 +74,12 @@ def gather(labelling: Labelling, clusters: Clusters) -> None:
         labelling.counts[slot] = clusters.size[slot]
 
 
+@inline
+def _shift(prior: AtomPrior, covs: Floats, clusters: Clusters, slot: int, row: Floats, change: int) -> None:
+    move_row(clusters, slot, row, change)
+    refresh(prior, covs, clusters, slot, slot)
+
+
 @routine
 def sweep(
     rng: Generator,
@@ -93,10 +101,13 @@ def sweep(
             refresh(prior, state.cov, clusters, c, c % slots)
     stop = min(reach(counts) + 1, slots) if pooled else slots
     for i in range(len(labels)):
-        row, slot = labelling.rows[i], labels[i]
-        counts[slot] -= 1
-        move_row(clusters, slot, row, -1)
-        refresh(prior, state.cov, clusters, slot, slot)
+        row, old = labelling.rows[i], labels[i]
+        counts[old] -= 1
+        # Most rows stay, and then their cluster need not be touched.
+        log_own = log_predictive_without(prior, clusters, old, row)
+        taken_out = math.isnan(log_own)
+        if taken_out:
+            _shift(prior, state.cov, clusters, old, row, -1)
 
         log_empty = log_predictive(clusters, slots, row)
         top, left, beyond = log_empty if pooled else -math.inf, 1.0, rows - 1
@@ -108,11 +119,12 @@ def sweep(
                 share = 1 / (taken + passed)
                 masses[k], left = left * (taken * share), left * (passed * share)
             if counts[k] or not pooled:
-                log_fits[k] = log_predictive(clusters, k, row)
+                own = k == old and not taken_out
+                log_fits[k] = log_own if own else log_predictive(clusters, k, row)
                 top = max(top, log_fits[k])
-        empty, mass = math.exp(log_empty - top), 0.0
+        empty, mass = special.exp(log_empty - top), 0.0
         for k in range(stop):
-            masses[k] *= math.exp(log_fits[k] - top) if counts[k] or not pooled else empty
+            masses[k] *= special.exp(log_fits[k] - top) if counts[k] or not pooled else empty
             mass += masses[k]
         slot = categorical(rng, masses[:stop], mass)
         if slot == stop - 1:
@@ -125,8 +137,9 @@ def sweep(
 
         labels[i] = slot
         counts[slot] += 1
-        move_row(clusters, slot, row, 1)
-        refresh(prior, state.cov, clusters, slot, slot)
+        if slot != old or taken_out:
+            for side in range(taken_out, 2):
+                _shift(prior, state.cov, clusters, slot if side else old, row, 2 * side - 1)
 
 
 @routine

@@ -13,10 +13,10 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import accept, categorical, index_below
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, inline_simd, kernel, routine, simd
 from bayeszoo.inference.kernels.linalg import Layout, cholesky, copy, copy_square, extent
 from bayeszoo.inference.kernels.mixture.clusters import Clusters, draw_empty_atom
-from bayeszoo.inference.kernels.mixture.density import Points, log_component, tabulate
+from bayeszoo.inference.kernels.mixture.density import LANES, Points, log_component, tabulate
 from bayeszoo.inference.kernels.mixture.state import (
     AtomPrior,
     Mixture,
@@ -44,6 +44,7 @@ class Ledger(NamedTuple):
 
     layout: Layout
     rows: float
+    weight: Floats  # (point,)
     reference: Floats  # (point,): densities are held relative to exp(reference)
     density: Floats  # (slot, point), unweighted
     trial_density: Floats
@@ -60,10 +61,13 @@ class Ledger(NamedTuple):
 
 def empty_ledger(points: Points) -> Ledger:
     """Room for the likelihood of `points`."""
-    slots, size, width = len(points.table), len(points.weight), len(points.seen)
+    slots, width = len(points.table), len(points.seen)
+    # Weightless points fill the last vector, wherever the last chunk starts.
+    size = (len(points.weight) + (LANES - 1) * min(len(points.starts) - 1, 2)) & -LANES
     return Ledger(
         layout=points.layout,
         rows=max(float(points.weight.sum()), 1.0),
+        weight=np.pad(points.weight, (0, size - len(points.weight))),
         reference=np.zeros(size),
         density=np.zeros((slots, size)),
         trial_density=np.zeros((slots, size)),
@@ -87,7 +91,7 @@ def _evaluate(points: Points, mean: Floats, cov: Floats, reference: Floats, out:
         out[r] = special.exp(out[r] - reference[r])
 
 
-@simd
+@inline_simd
 def _add(log_weight: float, sign: float, density: Floats, total: Floats) -> None:
     weight = sign * special.exp(log_weight)
     for r in range(len(total)):
@@ -95,7 +99,7 @@ def _add(log_weight: float, sign: float, density: Floats, total: Floats) -> None
         total[r] = value if value > 0 else 0.0
 
 
-@simd
+@inline_simd
 def _log_likelihood(weight: Floats, total: Floats) -> float:
     value = 0.0
     for r in range(len(total)):
@@ -104,12 +108,12 @@ def _log_likelihood(weight: Floats, total: Floats) -> float:
 
 
 @routine
-def _reweigh(points: Points, log_weights: Floats, density: Floats, total: Floats) -> float:
+def _reweigh(ledger: Ledger, log_weights: Floats, total: Floats) -> float:
     for r in range(len(total)):
         total[r] = 0.0
-    for slot in range(len(density)):
-        _add(log_weights[slot], 1.0, density[slot], total)
-    return _log_likelihood(points.weight, total)
+    for slot in range(len(log_weights)):
+        _add(log_weights[slot], 1.0, ledger.density[slot], total)
+    return _log_likelihood(ledger.weight, total)
 
 
 @simd
@@ -147,7 +151,7 @@ def _settle(
             density = ledger.trial_density[slot]
             _evaluate(points, trial.mean[slot], trial.cov[slot], ledger.reference, density)
             _add(trial.log_weights[slot], 1.0, density, ledger.trial_total)
-        log_likelihood = _log_likelihood(points.weight, ledger.trial_total)
+        log_likelihood = _log_likelihood(ledger.weight, ledger.trial_total)
         accepted = accept(rng, log_ratio + log_likelihood - ledger.log_likelihood[0])
         if accepted:
             ledger.log_likelihood[0] = log_likelihood
@@ -169,7 +173,7 @@ def _stride(rows: float, boldness: float) -> float:
     return 1.5 * math.exp(-0.5 * (1 - boldness) * math.log1p(rows))
 
 
-@routine
+@inline
 def _nudge(
     rng: Generator, trial: Mixture, slot: int, ledger: Ledger, shift: float, stretch: float
 ) -> float:
@@ -198,7 +202,7 @@ def _nudge(
     return (width + 1) * stretch
 
 
-@routine
+@inline
 def _compensate(
     layout: Layout, state: Mixture, trial: Mixture, mover: int, other: int, spread: int
 ) -> float:
@@ -305,14 +309,7 @@ def _head(rng: Generator, ledger: Ledger) -> int:
 
 
 @routine
-def redraw_tail(
-    rng: Generator,
-    sticks: StickPrior,
-    state: Mixture,
-    trial: Mixture,
-    points: Points,
-    ledger: Ledger,
-) -> None:
+def redraw_tail(rng: Generator, sticks: StickPrior, state: Mixture, trial: Mixture, ledger: Ledger) -> None:
     """Propose alpha or the discount given the leading sticks, and the other sticks from the prior.
 
     Where the tail starts depends on the leading sticks alone, so the move leaves it in place.
@@ -320,7 +317,7 @@ def redraw_tail(
     head, log_tails = _head(rng, ledger), ledger.log_tails
     update_process_given_sticks(rng, sticks, trial.process, state.log_weights[:head], log_tails)
     break_sticks(rng, sticks, ledger.no_rows, head, log_tails[head], trial.log_weights)
-    log_likelihood = _reweigh(points, trial.log_weights, ledger.density, ledger.trial_total)
+    log_likelihood = _reweigh(ledger, trial.log_weights, ledger.trial_total)
     if accept(rng, log_likelihood - ledger.log_likelihood[0]):
         ledger.log_likelihood[0] = log_likelihood
         copy(ledger.trial_total, ledger.total)
@@ -357,7 +354,7 @@ def run_marginal(
     for slot in range(slots):
         _evaluate(points, state.mean[slot], state.cov[slot], ledger.reference, ledger.density[slot])
     sum_tails(state.log_weights, 0, slots - 1, ledger.log_tails)
-    ledger.log_likelihood[0] = _reweigh(points, state.log_weights, ledger.density, ledger.total)
+    ledger.log_likelihood[0] = _reweigh(ledger, state.log_weights, ledger.total)
     stale = True
     for _ in range(moves):
         if stale:
@@ -369,7 +366,7 @@ def run_marginal(
         if kind == TRADE:
             trade(rng, sticks, prior, state, trial, points, ledger)
         elif kind == REDRAW_TAIL:
-            redraw_tail(rng, sticks, state, trial, points, ledger)
+            redraw_tail(rng, sticks, state, trial, ledger)
         elif kind == SWAP:
             swap_slots(rng, sticks, prior, state, ledger.log_tails, ledger.work, ledger.density)
             stale = True

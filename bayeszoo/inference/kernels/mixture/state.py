@@ -46,7 +46,7 @@ class AtomPrior(NamedTuple):
     shared: bool  # one covariance serves every slot
     free_mean: bool
     free_cov: bool
-    conjugate: bool  # both can be integrated out
+    conjugate: bool  # both can be integrated out, and all slots have one nu and kappa
     movable: bool  # a whole atom may change slots
     exchangeable: bool  # it may, and every slot has the same prior
 
@@ -77,7 +77,7 @@ def record(state: Mixture, draws: Mixture, draw: int) -> None:
     copy(state.process, draws.process[draw])
 
 
-@routine
+@inline
 def log_atom_prior(prior: AtomPrior, state: Mixture, slot: int, work: Floats) -> float:
     """Log prior density of one atom, up to a constant; NaN if its covariance is not one.
 
