@@ -73,7 +73,9 @@ def run_recipe(
         factor = min(4, int(ARRAY_BYTES / (1.05 * sampler.trace_bytes)))
         if truncation and truncation.binds and enlargements and factor > 1:
             options = recipe.options | {"truncation": factor * truncation.size}
-            return run_recipe(replace(recipe, options=options), settings, method, rng, enlargements - 1)
+            return run_recipe(
+                replace(recipe, options=options), settings, method, rng, enlargements - 1
+            )
         diagnosis = result.diagnose()
         if settings.draws or thin == longest or np.isnan(diagnosis.max_rhat):
             return result

@@ -99,11 +99,19 @@ def graph_log_likelihood(model: pm.Model, posterior: xr.Dataset) -> Iterator[np.
 
 def predictive(model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator) -> xr.Dataset:
     """One draw of every observed variable under each posterior draw."""
-    shape, draws = (posterior.sizes["chain"], posterior.sizes["draw"]), named_draws(model, posterior)
+    shape, draws = (
+        (posterior.sizes["chain"], posterior.sizes["draw"]),
+        named_draws(model, posterior),
+    )
     given = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
     outputs = clone_replace(model.observed_RVs, given)
-    function = pm.compile(list(given.values()), outputs, random_seed=rng, on_unused_input="ignore", **FORWARD)
-    drawn = zip(*(function(*values) for values in zip(*(draws[rv] for rv in given), strict=True)), strict=True)
+    function = pm.compile(
+        list(given.values()), outputs, random_seed=rng, on_unused_input="ignore", **FORWARD
+    )
+    drawn = zip(
+        *(function(*values) for values in zip(*(draws[rv] for rv in given), strict=True)),
+        strict=True,
+    )
     arrays = {
         rv.name: np.reshape(values, (*shape, *values[0].shape))
         for rv, values in zip(model.observed_RVs, drawn, strict=True)

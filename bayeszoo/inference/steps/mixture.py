@@ -24,7 +24,7 @@ class MixtureStep(KernelStep):
     def __init__(self, vars: list[Any], *, graph: MixtureGraph, model: pm.Model) -> None:
         self.graph = graph
         super().__init__(vars, model=model)
-        self.default_draws, self.default_tune_steps = draws_needed(*graph.rows().shape)
+        self.default_draws, self.default_tune_steps = draws_needed(self._rows)
 
     @classmethod
     def find(cls, model: pm.Model, point: Point) -> tuple[list[Self], dict[str, str]]:

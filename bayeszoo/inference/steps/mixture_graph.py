@@ -334,7 +334,9 @@ class MixtureGraph:
             shared=shared,
             free_mean=free_mean,
             free_cov=free_cov,
-            conjugate=bool(free_mean and linked and wishart and not shared and np.ptp(nu) == np.ptp(kappa) == 0),
+            conjugate=bool(
+                free_mean and linked and wishart and not shared and np.ptp(nu) == np.ptp(kappa) == 0
+            ),
             movable=movable,
             exchangeable=movable and all((array == array[0]).all() for array in arrays),
         )

@@ -16,9 +16,6 @@ from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
 from bayeszoo.inference.kernels.sticks import StickPrior
 
-LABELLED_ROWS = 500
-"""On one column, the marginal moves overtake the label moves at about this many rows."""
-
 _SCOUTED_ROWS = 1000
 
 
@@ -27,10 +24,20 @@ def labels_suffice(resolution: Floats) -> bool:
     return bool((np.count_nonzero(resolution, axis=1) <= 1).all())
 
 
-def draws_needed(rows: int, columns: int) -> tuple[int, int]:
+def prefers_marginal(rows: Floats) -> bool:
+    """On one column, the marginal moves overtake the label moves at about 500 rows."""
+    return rows.shape[1] == 1 and len(rows) > 500
+
+
+def marginal_moves_needed(rows: Floats) -> int:
+    """Marginal moves behind one draw: about enough to forget the last one."""
+    return int(np.clip(9 * len(rows) ** 0.65, 1_200, 40_000))
+
+
+def draws_needed(rows: Floats) -> tuple[int, int]:
     """Draws and tuning steps that usually do. On long columns each draw is a long run."""
-    if columns == 1 and rows > LABELLED_ROWS:
-        return (500, 60) if rows <= 50_000 else (300, 40)
+    if prefers_marginal(rows):
+        return (500, 60) if len(rows) <= 50_000 else (300, 40)
     return 1000, 250
 
 
@@ -71,7 +78,7 @@ class Gibbs:
 
     def plan(self, sticks: StickPrior, prior: AtomPrior) -> Plan:
         """The work behind one draw. Chains on several columns cross between clusterings slowly."""
-        rounds, splits = (3, 1) if self.labelling.rows[0].size == 1 else (4, 8)
+        rounds, splits = (3, 1) if self.labelling.rows[0].size == 1 else (5, 4)
         if prior.conjugate and self._complete and sticks.free and prior.exchangeable:
             return Plan(1, rounds, splits, relabel=False)
         return Plan(rounds, 1, splits)  # rounds would wait on what only a new cycle draws
@@ -94,12 +101,12 @@ class Marginal:
     """
 
     def __init__(
-        self, rows: Floats, resolution: Floats, state: Mixture, fineness: float = 3
+        self, rows: Floats, resolution: Floats, state: Mixture, fineness: float = 2.5
     ) -> None:
         self._values, _, self._counts = distinct_rows(rows[~np.isnan(rows).all(axis=1)])
         self._resolution, self._shape = resolution, state.mean.shape
         self.exact = self._lay_out(self._values, self._counts)
-        self.moves = int(np.clip(60 * len(rows) ** 0.42, 500, 20_000))
+        self.moves = marginal_moves_needed(rows)
         self._summarise(fineness)
 
     def _lay_out(self, values: Floats, counts: Ints) -> Points:
@@ -150,8 +157,7 @@ class Chain:
         self.rng, self._rows, self._resolution = rng, rows, resolution
         self._labels_suffice = labels_suffice(resolution.reshape(state.mean.shape[1:]))
         possible = sticks.free and prior.free_mean and len(state.log_weights) == len(state.mean)
-        suited = rows.shape[1] == 1 and len(rows) > LABELLED_ROWS
-        use_marginal = possible and (suited or not self._labels_suffice)
+        use_marginal = possible and (prefers_marginal(rows) or not self._labels_suffice)
         self._marginal = Marginal(rows, resolution, state) if use_marginal else None
         self._scouted = False
         self.restart(sticks, prior, state)
@@ -168,15 +174,17 @@ class Chain:
     def _gibbs(self) -> Gibbs:
         return Gibbs(self._rows, self._resolution, self.state)
 
-    def _blank(self, draws: int) -> Mixture:
+    def blank(self, draws: int) -> Mixture:
+        """Room for `draws` states."""
         return Mixture(*(np.empty((draws, *part.shape)) for part in self.state))
 
-    def _shares(self) -> Floats:
+    def shares(self) -> Floats:
+        """How often to try each kind of marginal move."""
         prior, shares = self.prior, np.zeros(5)
-        shares[marginal_moves.TRADE] = 0.9
-        shares[marginal_moves.REDRAW_ATOM] = 0.06
-        shares[marginal_moves.REDRAW_TAIL] = 0.025
-        shares[marginal_moves.SWAP] = 0.015 * prior.movable
+        shares[marginal_moves.TRADE] = 0.94
+        shares[marginal_moves.REDRAW_ATOM] = 0.035
+        shares[marginal_moves.REDRAW_TAIL] = 0.015
+        shares[marginal_moves.SWAP] = 0.01 * prior.movable
         shares[marginal_moves.RESCALE] = 0.02 * (prior.free_cov and prior.shared)
         return shares / shares.sum()
 
@@ -185,20 +193,22 @@ class Chain:
         self._scouted = True
         if self._marginal or len(self._rows) > 2 * _SCOUTED_ROWS:
             some = self.rng.permutation(len(self._rows))[:_SCOUTED_ROWS]
-            Gibbs(self._rows[some], self._resolution, self.state).run(self, Plan(200, 1, 2), self._blank(1))
+            Gibbs(self._rows[some], self._resolution, self.state).run(
+                self, Plan(200, 1, 2), self.blank(1)
+            )
             self.restart(self.sticks, self.prior, self.state)
 
     def advance(self, draws: int, thin: int, tuning: bool) -> Mixture:
         """The next `draws` states, each `thin` steps apart."""
         if tuning and not self._scouted:
             self._scout()
-        out = self._blank(draws)
+        out = self.blank(draws)
         if self._marginal is None:
             plan = self._gibbs.plan(self.sticks, self.prior)
             self._gibbs.run(self, plan._replace(cycles=thin * plan.cycles), out)
             return out
         for draw in range(draws):
-            self._marginal.run(self, self._shares(), thin * self._marginal.moves, tuning)
+            self._marginal.run(self, self.shares(), thin * self._marginal.moves, tuning)
             for stored, part in zip(out, self.state, strict=True):
                 stored[draw] = part
         return out

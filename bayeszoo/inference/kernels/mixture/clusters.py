@@ -22,6 +22,9 @@ from bayeszoo.inference.kernels.linalg import (
 )
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture
 
+type Terms = tuple[float, float, float]
+"""A density as (log height, base, power), so that the logs of many can be taken at once."""
+
 SPARE = 2
 """Clusters after the slots' own, in which moves try things out."""
 
@@ -187,8 +190,8 @@ def refresh(prior: AtomPrior, covs: Floats, clusters: Clusters, c: int, slot: in
 
 
 @inline
-def log_predictive(clusters: Clusters, c: int, row: Floats) -> float:
-    """Log density of `row` given the rows of cluster `c`, up to a constant common to all."""
+def predictive(clusters: Clusters, c: int, row: Floats) -> Terms:
+    """The density of `row` given the rows of cluster `c`, up to a constant common to all."""
     product, total = 1.0, 0.0
     blocks, width = extent(clusters.layout)
     for block in range(blocks):
@@ -196,34 +199,37 @@ def log_predictive(clusters: Clusters, c: int, row: Floats) -> float:
         distance = squared_distance(whitener, row[block], location, width)
         product *= 1 + distance
         total += distance
-    if clusters.exponent[c] > 0:
-        return clusters.log_height[c] - clusters.exponent[c] * special.log(product)
-    return clusters.log_height[c] - 0.5 * total
+    exponent = clusters.exponent[c]
+    return clusters.log_height[c] - (0.0 if exponent > 0 else 0.5 * total), product, -exponent
 
 
 @inline
-def log_predictive_without(prior: AtomPrior, clusters: Clusters, c: int, row: Floats) -> float:
-    """`log_predictive` for one of the cluster's own rows, as if it had been taken out.
+def predictive_without(prior: AtomPrior, clusters: Clusters, c: int, row: Floats) -> Terms:
+    """`predictive` for one of the cluster's own rows, as if it had been taken out.
 
-    NaN where there is no such shortcut, or rounding would spoil it.
+    The base is 0 where there is no such shortcut, or rounding would spoil it.
     """
     n, product = clusters.size[c], 1.0
     if n < 2 or not prior.conjugate:
-        return math.nan
+        return 0.0, 0.0, 0.0
     leverage = 1 + 2 / (prior.kappa[0, 0] + n - 1)
     blocks, width = extent(clusters.layout)
     for block in range(blocks):
         whitener, location = clusters.whitener[c, block], clusters.location[c, block]
         product *= max(1 - leverage * squared_distance(whitener, row[block], location, width), 0.0)
-    if product < 1e-4:
-        return math.nan
     log_height = clusters.log_height[c] + clusters.removal[n]
-    return log_height + (clusters.exponent[c] - 1) * special.log(product)
+    return log_height, product if product > 1e-4 else 0.0, clusters.exponent[c] - 1
+
+
+@inline
+def log_of(terms: Terms) -> float:
+    """The log density."""
+    return terms[0] + terms[2] * special.log(terms[1])
 
 
 @routine
 def log_evidence(prior: AtomPrior, covs: Floats, clusters: Clusters, c: int, slot: int) -> float:
-    """The sum of `log_predictive` over the cluster's rows as they join. Spoils its predictive."""
+    """The sum of log `predictive` over the cluster's rows as they join. Spoils its predictive."""
     n, value = clusters.size[c], 0.0
     blocks, width = extent(clusters.layout)
     for block in range(blocks):

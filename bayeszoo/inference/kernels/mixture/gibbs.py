@@ -152,6 +152,6 @@ def run_gibbs(
             _draw_parameters(rng, sticks, prior, state, labelling, clusters)
             if sticks.free and prior.movable and not prior.exchangeable:
                 swap_slots(
-                    rng, sticks, prior, state, labelling.log_fits, points.factor, points.table
+                    rng, sticks, prior, state, labelling.log_tails, points.factor, points.table
                 )
         record(state, draws, draw)

@@ -13,12 +13,14 @@ from bayeszoo.inference.kernels.mixture.clusters import (
     Clusters,
     clear,
     log_evidence,
-    log_predictive,
-    log_predictive_without,
+    log_of,
+    predictive,
+    predictive_without,
     move_row,
     pool,
     refresh,
 )
+from bayeszoo.inference.kernels.mixture.density import LANES
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture, swap_atoms
 from bayeszoo.inference.kernels.sticks import (
     StickPrior,
@@ -42,7 +44,8 @@ class Labelling(NamedTuple):
     order: Ints
     place: Ints
     masses: Floats
-    log_fits: Floats
+    terms: Floats
+    log_tails: Floats
 
 
 def empty_labelling(rows: Floats, state: Mixture) -> Labelling:
@@ -57,8 +60,9 @@ def empty_labelling(rows: Floats, state: Mixture) -> Labelling:
         trial=np.zeros(weights, np.int64),
         order=np.zeros(atoms, np.int64),
         place=np.zeros(atoms, np.int64),
-        masses=np.zeros(atoms),
-        log_fits=np.zeros(weights),
+        masses=np.zeros(atoms + LANES),
+        terms=np.ones((3, atoms + LANES)),
+        log_tails=np.zeros(weights),
     )
 
 
@@ -75,9 +79,19 @@ def gather(labelling: Labelling, clusters: Clusters) -> None:
 
 
 @inline
-def _shift(prior: AtomPrior, covs: Floats, clusters: Clusters, slot: int, row: Floats, change: int) -> None:
+def _shift(
+    prior: AtomPrior, covs: Floats, clusters: Clusters, slot: int, row: Floats, change: int
+) -> None:
     move_row(clusters, slot, row, change)
     refresh(prior, covs, clusters, slot, slot)
+
+
+@inline
+def _weigh(terms: Floats, log_reference: float, size: int) -> None:
+    """Replace the log heights by the densities, relative to that of the row's own cluster."""
+    heights, bases, powers = terms[0], terms[1], terms[2]
+    for k in range(size):
+        heights[k] = special.exp(log_of((heights[k], bases[k], powers[k])) - log_reference)
 
 
 @routine
@@ -91,8 +105,8 @@ def sweep(
 ) -> None:
     """Redraw each row's label given all the others."""
     labels, counts = labelling.labels, labelling.counts
-    masses, log_fits = labelling.masses, labelling.log_fits
-    slots, rows = len(masses), total(counts)
+    masses, terms = labelling.masses, labelling.terms
+    slots, rows = len(labelling.order), total(counts)
     # Where all empty slots predict alike, one spare cluster and one stick stand for them.
     pooled = prior.exchangeable and (prior.conjugate or prior.shared) and len(counts) == slots
     clear(clusters, slots)
@@ -104,13 +118,13 @@ def sweep(
         row, old = labelling.rows[i], labels[i]
         counts[old] -= 1
         # Most rows stay, and then their cluster need not be touched.
-        log_own = log_predictive_without(prior, clusters, old, row)
-        taken_out = math.isnan(log_own)
+        own = predictive_without(prior, clusters, old, row)
+        taken_out = own[1] == 0
         if taken_out:
             _shift(prior, state.cov, clusters, old, row, -1)
+            own = predictive(clusters, old, row)
 
-        log_empty = log_predictive(clusters, slots, row)
-        top, left, beyond = log_empty if pooled else -math.inf, 1.0, rows - 1
+        empty, left, beyond = predictive(clusters, slots, row), 1.0, rows - 1
         for k in range(stop):
             beyond -= counts[k]
             masses[k] = left
@@ -118,13 +132,13 @@ def sweep(
                 taken, passed = sticks.a[k] + counts[k], sticks.b[k] + beyond
                 share = 1 / (taken + passed)
                 masses[k], left = left * (taken * share), left * (passed * share)
-            if counts[k] or not pooled:
-                own = k == old and not taken_out
-                log_fits[k] = log_own if own else log_predictive(clusters, k, row)
-                top = max(top, log_fits[k])
-        empty, mass = special.exp(log_empty - top), 0.0
+            fit = predictive(clusters, k, row) if counts[k] or not pooled else empty
+            terms[0, k], terms[1, k], terms[2, k] = fit
+        terms[0, old], terms[1, old], terms[2, old] = own
+        _weigh(terms, log_of(own), (stop + LANES - 1) & -LANES)
+        mass = 0.0
         for k in range(stop):
-            masses[k] *= special.exp(log_fits[k] - top) if counts[k] or not pooled else empty
+            masses[k] *= terms[0, k]
             mass += masses[k]
         slot = categorical(rng, masses[:stop], mass)
         if slot == stop - 1:
@@ -207,7 +221,8 @@ def _allocate(
     for m in range(len(members)):
         row, side = labelling.rows[members[m]], m
         if m >= 2:
-            gap = log_predictive(clusters, spare + 1, row) - log_predictive(clusters, spare, row)
+            gap = log_of(predictive(clusters, spare + 1, row))
+            gap -= log_of(predictive(clusters, spare, row))
             odds = math.exp(min(max(gap, -300.0), 300.0))
             odds *= clusters.size[spare + 1] / clusters.size[spare]
             side = int(rng.random() * (1 + odds) < odds) if redraw else labelling.sides[m]
@@ -230,7 +245,7 @@ def _log_placements(
     `masses`. The last atom's slot in `trial` must be empty.
     """
     trial, masses = labelling.trial, labelling.masses
-    places = reach(trial[: len(masses)]) + 1
+    places = reach(trial[: len(labelling.order)]) + 1
     trial[places - 1] = size
     masses[places - 1] = top = log_label_prior(sticks, process, trial)
     trial[places - 1] = 0

@@ -243,6 +243,18 @@ def _share_cov(trial: Mixture, source: int, changed: Ints) -> None:
         changed[slot] = slot
 
 
+@inline
+def _overlap(layout: Layout, state: Mixture, first: int, second: int) -> float:
+    """The chance of trying a trade between two slots; distant ones can seldom make it up."""
+    blocks, width = extent(layout)
+    distance = 0.0
+    for block in range(blocks):
+        for i in range(width):
+            gap = state.mean[first, block, i] - state.mean[second, block, i]
+            distance += gap * gap / (state.cov[first, block, i, i] + state.cov[second, block, i, i])
+    return 1 / (1 + 0.7 * abs(distance) / (blocks * width))
+
+
 @routine
 def trade(
     rng: Generator,
@@ -259,12 +271,15 @@ def trade(
     own_cov = prior.free_cov and not prior.shared
     first = categorical(rng, favour[:slots], favour[slots])
     last = categorical(rng, favour[:slots], favour[slots])
-    first, last, boldness = min(first, last), max(first, last), rng.random()
-    # Later slots tend to be lighter, and a heavy component makes up for a light one more easily.
+    first, last, boldness = min(first, last), max(first, last), rng.random() ** 0.4
+    # Later slots tend to be midway, and a heavy component makes up for a light one more easily.
     mover, other = (last, first) if rng.random() < 0.85 else (first, last)
+    overlap = _overlap(prior.layout, state, mover, other) if mover != other else 0.25
+    if rng.random() > overlap:
+        return
     changed[0], changed[1 % slots], count = mover, other, 1
     if mover == other:
-        stride = _stride(ledger.rows * math.exp(old[mover]), boldness**3)
+        stride = _stride(ledger.rows * math.exp(old[mover]), rng.random() ** 3)
         log_ratio = _nudge(rng, trial, mover, ledger, stride, 0.7 * stride * own_cov)
     else:
         log_pair = log_add(old[mover], old[other])
@@ -283,15 +298,17 @@ def trade(
         sum_tails(new, first + 1, last, log_tails)
         log_ratio += log_weight_prior(sticks, new, log_tails, first, last)
 
-        stride = 0.6 * math.sqrt(there * back)
+        midway = 0.5 * (old[mover] + old[other] + new[mover] + new[other]) - log_pair
+        stride = 0.35 * _stride(ledger.rows * math.exp(midway), rng.random())
         log_ratio += _nudge(rng, trial, mover, ledger, stride, 0.7 * stride * own_cov)
         count, kind = 2, rng.random()
-        if kind < 0.8:
+        if kind < 0.9:
             spread = 2 if prior.free_cov and prior.shared and kind < 0.1 else int(own_cov)
             log_ratio += _compensate(prior.layout, state, trial, mover, other, spread)
             if spread == 2:
                 _share_cov(trial, other, changed)
                 count = slots
+        log_ratio += math.log(_overlap(prior.layout, trial, mover, other) / overlap)
     if _settle(rng, prior, state, trial, points, ledger, changed[:count], log_ratio, False):
         _set_favour(old, favour)
     else:
@@ -309,7 +326,9 @@ def _head(rng: Generator, ledger: Ledger) -> int:
 
 
 @routine
-def redraw_tail(rng: Generator, sticks: StickPrior, state: Mixture, trial: Mixture, ledger: Ledger) -> None:
+def redraw_tail(
+    rng: Generator, sticks: StickPrior, state: Mixture, trial: Mixture, ledger: Ledger
+) -> None:
     """Propose alpha or the discount given the leading sticks, and the other sticks from the prior.
 
     Where the tail starts depends on the leading sticks alone, so the move leaves it in place.
