@@ -35,7 +35,7 @@ def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
         table = read(data, wanted)
     else:
         try:
-            table = pd.DataFrame(data)
+            table = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
         except (TypeError, ValueError):
             kind = type(data).__name__
             raise InputError(
@@ -64,9 +64,7 @@ def column(table: pd.DataFrame, name: Hashable) -> pd.Series:
 
 def _first(mask: Any, cells: pd.Series) -> str:
     position = int(np.argmax(mask))
-    label, value = (
-        part[position : position + 1].tolist()[0] for part in (cells.index, cells.array)
-    )
+    (label,), (value,) = cells.index[[position]].tolist(), cells.iloc[[position]].tolist()
     return f"row {label!r} has {value!r}"
 
 
@@ -76,7 +74,8 @@ def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
     if not types.is_numeric_dtype(cells) or types.is_complex_dtype(cells):
         if not (types.is_string_dtype(cells.dtype) or isinstance(cells.dtype, pd.CategoricalDtype)):
             raise InputError(f"Column {name!r} must hold real numbers, not {cells.dtype}.")
-        if fault := table.attrs.get(FAULTS, {}).get(name):
+        cell, fault = table.attrs.get(FAULTS, {}).get(name, (None, None))
+        if fault and (cells == cell).any():
             raise InputError(fault)
         parsed = pd.to_numeric(cells.astype(object), errors="coerce")
         if (text := parsed.isna() & cells.notna()).any():

@@ -18,7 +18,7 @@ from bayeszoo.datasets.numbers import MISSING, Reading, read_numbers
 from bayeszoo.errors import InputError, unknown
 
 FAULTS = "bayeszoo.faults"
-"""Key in a table's `attrs`: why each of these columns could not be read as numbers."""
+"""Key in a table's `attrs`: by column, a cell that is no clear number and the message for it."""
 
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEAD = 60  # lines in which the header must lie
@@ -92,14 +92,16 @@ def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
 
 def _text(path: Path, wanted: set[str]) -> tuple[pd.DataFrame, str]:
     raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    decoded = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252.")
     # A comma may be a decimal mark, so it separates only if it also divides the header.
     for separator in "\t;|,\x1f":
         reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
         lines = list(islice(reader, _HEAD))
-        if (header := _header(lines, wanted)) is not None and len(lines[header]) > 1:
+        divided = 2 * sum(len(line) > 1 for line in lines) > sum(map(any, lines))
+        if divided and (header := _header(lines, wanted)) is not None and len(lines[header]) > 1:
             break
     grid = pd.read_csv(
         io.StringIO(text, None),
@@ -189,23 +191,24 @@ def _typed(body: pd.DataFrame, decimal: str | None, separator: str, file: str) -
     return frame
 
 
-def _unreadable(cells: pd.Series, reading: Reading, file: str) -> str | None:
+def _unreadable(cells: pd.Series, reading: Reading, file: str) -> tuple[str, str] | None:
     if not reading.unreadable.any():
         return None
     line = reading.unreadable.idxmax()
     alone = reading.unreadable.sum() == 1 and line == cells.index[0]
     hint = "; if that line holds units, delete it" if alone else ""
-    return f"Column {cells.name!r} must hold numbers, but line {line} of {file} has {cells[line]!r}{hint}."
+    found = f"line {line} of {file} has {cells[line]!r}{hint}"
+    return cells[line], f"Column {cells.name!r} must hold numbers, but {found}."
 
 
 def _ambiguous(
     cells: pd.Series, by_mark: dict[str, Reading], separator: str, file: str
-) -> str | None:
+) -> tuple[str, str] | None:
     """Where both marks read the column, a point is a decimal mark unless semicolons cast doubt."""
     differs = (by_mark["."].values - by_mark[","].values).abs() > 0
     if not differs.any() or ("." in cells[line := differs.idxmax()] and separator != ";"):
         return None
-    return (
+    return cells[line], (
         f"In column {cells.name!r}, {cells[line]!r} on line {line} of {file} could have a decimal "
         "mark or a thousands mark; say which is the decimal mark with `decimal`."
     )

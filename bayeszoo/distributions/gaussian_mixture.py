@@ -150,7 +150,8 @@ class GaussianMixture(Continuous):
             gap, seen, step = gap[..., order], seen[..., order], resolution.data[order]
             full = cov[:, 0][:, order][:, :, order]
             # Only the rows with gaps need a factorisation of their own.
-            (partial,) = pt.nonzero(~seen[:, 0].all(-1))
+            # Row 0 joins them, since PyTensor cannot loop over no matrices at all.
+            (partial,) = pt.nonzero((~seen[:, 0].all(-1))[0].set(np.array(True)))
             both = seen[partial][..., None] & seen[partial][..., None, :]
             reduced = pt.switch(both, full, np.eye(len(order)))
             cells = _log_correlated(gap, full, step)

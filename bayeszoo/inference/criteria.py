@@ -51,7 +51,7 @@ def estimate(
     return kind(
         **{"warning": False, "good_k": None} | fields,
         elpd=float(pointwise.sum()),
-        se=float(np.sqrt(len(pointwise) * pointwise.var())),
+        se=float(np.sqrt(len(pointwise) * pointwise.var(ddof=1))),
         p=float((fitted - pointwise).sum()),
         n_samples=draws,
         n_data_points=len(pointwise),

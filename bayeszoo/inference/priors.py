@@ -18,6 +18,7 @@ from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.graph import INTERPRETED, parents, point_function, upstream
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.claims import POWERS, computed_by
+from bayeszoo.inference.units import unit_data, with_units
 
 type Support = tuple[float, float]
 
@@ -106,10 +107,14 @@ def _replacement(model: pm.Model, name: str, prior: Any, shape: tuple[int, ...])
 
 def _check_density(model: pm.Model, name: str, prior: Any) -> None:
     """Refuse a replacement under which the variables that read it have no density."""
-    readers = [
-        rv for rv in model.free_RVs if model[name] in {rv, *upstream(model, rv.owner.inputs)}
-    ]
-    terms = {rv.name: pm.logp(rv, rv) for rv in readers}
+
+    def readers(rvs: list[Variable]) -> list[Variable]:
+        return [rv for rv in rvs if model[name] in {rv, *upstream(model, rv.owner.inputs)}]
+
+    if readers(model.observed_RVs) and (data := unit_data(model)) and model[name] not in data:
+        # One unit shows a bad parameter as well as all of them would.
+        model = with_units(model, {d.name: d.get_value(borrow=True)[:1] for d in data}, [0])
+    terms = {rv.name: pm.logp(rv, rv) for rv in readers(model.basic_RVs)}
     try:
         with np.errstate(all="ignore"):
             values = point_function(model, terms)(initial_point(model)) if terms else {}

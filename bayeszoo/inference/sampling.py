@@ -19,7 +19,7 @@ from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
-from bayeszoo.inference.starts import jittered, initial_point
+from bayeszoo.inference.starts import initial_point, jittered
 from bayeszoo.inference.steps import find_steps
 from bayeszoo.inference.steps.base import KernelStep
 

@@ -8,16 +8,16 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.pytensorf import toposort_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
-from pymc.pytensorf import toposort_replace
 
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import units
 from bayeszoo.inference.graph import labelled, point_function, upstream
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import generator
-from bayeszoo.inference.starts import is_ordered, initial_point
+from bayeszoo.inference.starts import initial_point, is_ordered
 from bayeszoo.registry import example
 
 

@@ -1,4 +1,4 @@
-"""Saved fits: one NetCDF file, with no pickle in it. docs/saving.md describes the format."""
+"""Saved fits: one NetCDF file, with no pickle in it. docs/fitting.md describes the format."""
 
 import io
 import json
@@ -142,7 +142,8 @@ def read(path: Path, functions: Mapping[str, Any]) -> tuple[Recipe, xr.DataTree,
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}.")
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
+        # From memory, so that no handle outlives a failure and nothing is read later.
+        tree = xr.load_datatree(io.BytesIO(path.read_bytes()), engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError):
         raise InputError(
             f"{path.name} is not a saved fit, or it is truncated or damaged."

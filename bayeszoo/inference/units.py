@@ -106,7 +106,11 @@ def predictive(model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator)
     given = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
     outputs = clone_replace(model.observed_RVs, given)
     function = pm.compile(
-        list(given.values()), outputs, random_seed=rng, on_unused_input="ignore", **FORWARD
+        list(given.values()),
+        outputs,
+        random_seed=int(rng.integers(2**62)),
+        on_unused_input="ignore",
+        **FORWARD,
     )
     drawn = zip(
         *(function(*values) for values in zip(*(draws[rv] for rv in given), strict=True)),

@@ -55,13 +55,14 @@ DEFAULT_ENGINE = {
     "hand: renormalised": (lambda: by_hand("renormalised", "conjugate"), None),
     "hand: renormalised, log-normal": (lambda: by_hand("renormalised", "log_normal"), None),
 }
-SIZES = [1000, pytest.param(20_000, marks=pytest.mark.slow)]
+SIZES = [2000, pytest.param(20_000, marks=pytest.mark.slow)]
 
 
 def prove(model, hide=None, least_moved=0.9, **options):
     (step,) = bz.steps_for(model)
     shifts, moved = joint_test(model, step, statistics_of(model), hide=hide, **options)
-    assert max(shifts.values()) < LIMIT, shifts
+    worst = max(shifts, key=shifts.get)
+    assert shifts[worst] < LIMIT, f"the joint law shifted in {worst}"
     assert min(moved.values()) > least_moved, moved
     return moved
 
@@ -70,7 +71,7 @@ def prove(model, hide=None, least_moved=0.9, **options):
 def marginal(monkeypatch):
     """Use the marginal moves however few the rows."""
     monkeypatch.setattr(chain, "prefers_marginal", lambda rows: True)
-    monkeypatch.setattr(chain, "marginal_moves_needed", lambda rows: 100)
+    monkeypatch.setattr(chain, "marginal_moves_needed", lambda rows: 250)
 
 
 @pytest.mark.parametrize("count", SIZES)
@@ -128,7 +129,7 @@ def test_exact_correction_of_a_summary(crude_summary, count):
 
 def test_harness_catches_a_missing_correction(crude_summary, monkeypatch):
     monkeypatch.setattr(chain, "accept", lambda rng, log_ratio: True)
-    with pytest.raises(AssertionError, match="fit"):
+    with pytest.raises(AssertionError, match="shifted"):
         prove(ours(rows=10))
 
 
@@ -140,7 +141,7 @@ def test_harness_catches_a_planted_error(field, monkeypatch):
         run(rng, sticks, prior._replace(**{field: 1.4 * getattr(prior, field)}), *rest)
 
     monkeypatch.setattr(chain, "run_gibbs", wrong)
-    with pytest.raises(AssertionError, match="fit"):
+    with pytest.raises(AssertionError, match="shifted"):
         prove(ours())
 
 

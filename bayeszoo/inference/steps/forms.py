@@ -12,8 +12,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from scipy.special import expit, log_expit, log_softmax, logit
 
-from bayeszoo.distributions.sticks import stick_shapes
 from bayeszoo.distributions import Sticks
+from bayeszoo.distributions.sticks import stick_shapes
 from bayeszoo.inference.kernels import laws
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo.distributions import GaussianMixture
@@ -44,7 +45,11 @@ def gaussian_rows(
     else:
         nu, dims = pm.Data("nu", table.shape[1] + 3), (*by_component, "column", "other_column")
         root = np.eye(table.shape[1]) / (pt.sqrt(psi) * scale)
-        precision = pm.Wishart("precision", nu, scale_chol=root, dims=dims)
+        # PyMC's own choice of this transform holds a symbolic size, which copying a model breaks.
+        transform = CholeskyCovTransform(table.shape[1])
+        precision = pm.Wishart(
+            "precision", nu, scale_chol=root, dims=dims, default_transform=transform
+        )
         spread = {"cov": pm.Deterministic("cov", pt.linalg.inv(precision), dims=dims)}
 
     dims = ("component", *by_column)

@@ -14,10 +14,10 @@ from bayeszoo.inference.kernels.mixture.clusters import (
     clear,
     log_evidence,
     log_of,
-    predictive,
-    predictive_without,
     move_row,
     pool,
+    predictive,
+    predictive_without,
     refresh,
 )
 from bayeszoo.inference.kernels.mixture.density import LANES

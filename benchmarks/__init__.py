@@ -1,0 +1,1 @@
+"""Speed, measured beside the peers. `python3 run.py benchmarks --help` lists the runs."""

@@ -1,0 +1,105 @@
+"""Whole jobs, each in a process of its own: time to a trusted fit, and peak memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import bayeszoo as bz
+from benchmarks.cases import simulated
+
+_FIT = "import bayeszoo as bz; print(bz.fit({name!r}, 'data.csv', random_seed=1, **{options!r}).diagnose())"
+_PYMC = (
+    "import bayeszoo as bz, pymc as pm; model = bz.build({name!r}, 'data.csv', **{options!r}); "
+    "pm.sample(model=model, step=bz.steps_for(model), chains=4, cores=2, random_seed=1, "
+    "quiet=True, compute_convergence_checks=False)"
+)
+_HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
+
+
+def measure(label, arguments, folder, cold=False):
+    """Run Python in `folder` and print a row. Cold means with empty compilation caches."""
+    with tempfile.TemporaryDirectory() as cache:
+        caches = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+        environment, began = os.environ | (caches if cold else {}), time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        output = process.stdout.read().strip()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{label} failed")
+    wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    result = " ".join(output.rpartition("\n\n")[2].split()).partition(", no div")[0]
+    print(
+        f"| {label} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {result} |",
+        flush=True,
+    )
+
+
+def zoo():
+    """Every model on its example through each interface, and on ten times the rows."""
+    print(_HEADER)
+    for name in bz.list_models().index:
+        data, options = bz.example(name)
+        fill = {"name": name, "options": options}
+        flags = [
+            str(word)
+            for key, value in options.items()
+            for word in (f"--{key}", *np.atleast_1d(value))
+        ]
+        command = [
+            "-m",
+            "bayeszoo",
+            "fit",
+            name,
+            "data.csv",
+            "--seed",
+            "1",
+            "--plot",
+            "fit.png",
+            *flags,
+        ]
+        fit = bz.fit(name, data, random_seed=1, progressbar=False, **options)
+        with tempfile.TemporaryDirectory() as folder:
+            data.to_csv(Path(folder, "data.csv"), index=False)
+            measure(f"{name}: command line with a plot, cold", command, folder, cold=True)
+            repr(fit)  # fills the cache
+            measure(f"{name}: command line with a plot", command, folder)
+            measure(f"{name}: `bz.fit`", ["-c", _FIT.format(**fill)], folder)
+            measure(f"{name}: `pm.sample`", ["-c", _PYMC.format(**fill)], folder)
+            truth = fit.idata["posterior"].isel(chain=0, draw=-1)
+            priors = {rv.name: truth[rv.name].values for rv in fit.model.free_RVs if rv.ndim}
+            larger, _ = bz.simulate(name, rows=10 * len(data), priors=priors, random_seed=1)
+            larger.to_csv(Path(folder, "data.csv"), index=False)
+            bz.fit(name, larger, draws=4, tune=1, progressbar=False, **options)  # fills the cache
+            measure(
+                f"{name}: `bz.fit`, {len(larger):,} simulated rows",
+                ["-c", _FIT.format(**fill)],
+                folder,
+            )
+
+
+def large(rows):
+    """A default `dp_mixture` of one long column, then its criteria.
+
+    At 250,000 rows the targets are 60 CPU seconds and 1 GB for the fit, and again for the criteria.
+    """
+    print(_HEADER)
+    values = simulated(rows)
+    warm = bz.fit("dp_mixture", values[:3000], draws=10, tune=1, progressbar=False)
+    warm.loo()
+    fit = "import bayeszoo as bz, numpy as np; f = bz.fit('dp_mixture', np.load('x.npy'), random_seed=1); f.save('fit.nc'); print(f.diagnose())"
+    criteria = "import bayeszoo as bz; f = bz.load('fit.nc'); print(f'LOO {f.loo().elpd:.1f}, WAIC {f.waic().elpd:.1f}')"
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "x.npy"), values)
+        measure(f"fit of {rows:,} rows", ["-c", fit], folder)
+        measure("LOO and WAIC", ["-c", criteria], folder)

@@ -1,0 +1,124 @@
+"""The contract that every registered model keeps, checked on one fit of its example."""
+
+import inspect
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from matplotlib.figure import Figure
+
+import bayeszoo as bz
+from bayeszoo.cli import main
+from bayeszoo.inference.starts import initial_point
+from bayeszoo.registry import catalogue, lookup
+
+SHIPPED = [name for name, (family, _) in catalogue().items() if family != "user"]
+pytestmark = [
+    pytest.mark.parametrize("name", SHIPPED),
+    pytest.mark.filterwarnings("ignore:.* is unreliable"),
+]
+
+
+def test_is_documented(name):
+    assert bz.list_models().loc[name, "purpose"].endswith(".")
+    entry = lookup(name)
+    assert all(f"\n{option}\n" in inspect.getdoc(entry.builder) for option in entry.parameters)
+    assert (Path(__file__).parents[1] / "docs" / "models" / f"{name}.md").is_file()
+
+
+def test_builds_a_plain_graph(name):
+    data, options = bz.example(name)
+    model = bz.build(name, data, **options)
+    assert type(model) is pm.Model
+    assert not any(model.rvs_to_initial_values.values())
+    assert all(v.name in model.named_vars_to_dims for v in model.named_vars.values() if v.ndim)
+    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(initial_point(model)))
+    prior = pm.sample_prior_predictive(
+        20, model, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
+    )
+    for group in ("prior", "prior_predictive"):
+        assert all(np.isfinite(values).all() for values in prior[group].data_vars.values())
+
+
+def test_simulates_data_that_it_accepts(name):
+    data, truth = bz.simulate(name, rows=40, random_seed=1)
+    model = bz.build(name, data, **bz.example(name)[1])
+    assert len(data) == 40
+    assert {rv.name for rv in model.free_RVs} <= set(truth)
+    assert data.equals(bz.simulate(name, rows=40, random_seed=1).data)
+
+
+def test_example_is_ok_by_default(name, example_fit):
+    fit = example_fit(name)
+    diagnosis = fit.diagnose()
+    assert diagnosis.ok
+    assert diagnosis.max_rhat <= 1.01
+    assert diagnosis.min_ess >= 400
+    assert list(fit.summary().index) == list(diagnosis.table.index)
+    assert "OK: " in repr(fit)
+    assert name in fit._repr_html_()
+
+
+def test_plots(name, example_fit):
+    figure = example_fit(name).plot()
+    assert isinstance(figure, Figure)
+    assert all(ax.get_xlabel() and ax.has_data() for ax in figure.axes)
+
+
+def test_predicts_and_scores_new_rows(name, example_fit):
+    fit, rows = example_fit(name), bz.example(name)[0].iloc[[5, 2, 9]]
+    predicted = fit.predict(rows, random_seed=1)
+    assert list(predicted[fit.unit].values) == [5, 2, 9]
+    assert all(v.dims[:2] == ("chain", "draw") and np.isfinite(v).all() for v in predicted.values())
+    scores = fit.score(rows)
+    assert list(scores.index) == [5, 2, 9]
+    assert scores[2] == pytest.approx(fit.score(rows.iloc[[1]])[2])
+
+
+def test_pointwise_likelihood_is_the_graphs(name, example_fit):
+    fit = example_fit(name)
+    some = fit.idata["posterior"].to_dataset().isel(draw=slice(5))
+    (own, place), (graph, _) = fit.pointwise(some, None), bz.Fit.pointwise(fit, some, None)
+    assert np.concatenate(list(own), -1)[..., place] == pytest.approx(next(graph), rel=1e-9)
+
+
+def test_criteria_agree_with_arviz(name, example_fit):
+    fit = example_fit(name)
+    loo, waic = fit.loo(), fit.waic()
+    tree = type(fit)(fit.recipe, fit.model, fit.idata.copy(), fit.run).add_log_likelihood()
+    theirs = az.loo(tree, pointwise=True, reff=1.0)
+    assert loo.elpd_i.values == pytest.approx(theirs.elpd_i.values, rel=1e-9)
+    assert loo.pareto_k.values == pytest.approx(theirs.pareto_k.values, abs=1e-6)
+    assert (loo.elpd, loo.se, loo.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
+    assert abs(waic.elpd - loo.elpd) < 1
+
+
+def test_saves_and_loads(name, example_fit, tmp_path):
+    fit, path = example_fit(name), tmp_path / "fit.nc"
+    fit.save(path)
+    loaded, rows = bz.load(path), bz.example(name)[0].head(3)
+    assert type(loaded) is type(fit)
+    assert (loaded.options, repr(loaded)) == (fit.options, repr(fit))
+    pd.testing.assert_frame_equal(loaded.data, fit.data)
+    pd.testing.assert_series_equal(loaded.score(rows), fit.score(rows))
+    xr.testing.assert_equal(loaded.predict(rows, random_seed=1), fit.predict(rows, random_seed=1))
+    assert bz.compare({"saved": loaded, "original": fit})["elpd_diff"].abs().max() == 0
+    with az.from_netcdf(path, engine="h5netcdf") as tree:
+        xr.testing.assert_equal(tree["posterior"].dataset, fit.idata["posterior"].dataset)
+
+
+def test_runs_from_the_command_line(name, tmp_path, capsys):
+    data, options = bz.example(name)
+    data.to_csv(tmp_path / "data.csv", index=False)
+    flags = [word for key, value in options.items() for word in (f"--{key}", *np.atleast_1d(value))]
+    common = ["--draws", "30", "--tune", "10", "--seed", "1", "--out", str(tmp_path / "fit.nc")]
+    assert main(["show", name]) == 0
+    assert main(["fit", name, str(tmp_path / "data.csv"), *map(str, flags), *common]) == 0
+    assert "NOT OK" in capsys.readouterr().out
+    with pytest.warns(bz.FitWarning):
+        direct = bz.fit(name, data, draws=30, tune=10, random_seed=1, **options)
+    xr.testing.assert_equal(bz.load(tmp_path / "fit.nc").quantities(), direct.quantities())

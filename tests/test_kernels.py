@@ -1,0 +1,127 @@
+import math
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+from bayeszoo.inference.graph import INTERPRETED
+from bayeszoo.inference.kernels import draws, jit, laws, special
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
+from bayeszoo.inference.steps.forms import scalar_law
+
+
+def test_vector_functions_match_the_standard_ones():
+    x = np.linspace(-299, 299, 20_001)
+    exp, log = numba.vectorize(lambda x: special.exp(x)), numba.vectorize(lambda x: special.log(x))
+    assert exp(x) == pytest.approx(np.exp(x), rel=1e-15, abs=0)
+    assert log(np.exp(x)) == pytest.approx(np.log(np.exp(x)), rel=1e-15, abs=1e-15)
+    with np.errstate(invalid="ignore"):
+        assert exp(-np.inf) == 0
+
+
+@pytest.mark.parametrize("half_width", [0.01, 0.5, 8.0])
+def test_normal_interval(half_width):
+    interval = numba.vectorize(lambda centre, half: special.log_normal_interval(centre, half))
+    centres = np.linspace(0, 60, 601)
+    near, far = stats.norm.logsf(centres - half_width), stats.norm.logsf(centres + half_width)
+    expected = near + np.log(-np.expm1(far - near))
+    assert interval(-centres, half_width) == pytest.approx(expected, rel=1e-11, abs=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("centre", "half"), [(0, 0.3), (0.2, 3), (-2, 0.5), (30, 1), (0.9, 1.0), (4, 3.5)]
+)
+def test_truncated_normal(centre, half):
+    rng = np.random.default_rng(1)
+    values = [draws.truncated_normal(rng, centre, half) for _ in range(4000)]
+    assert stats.kstest(values, stats.truncnorm(centre - half, centre + half).cdf).pvalue > 1e-3
+
+
+def test_inverse_wishart():
+    rng, psi = np.random.default_rng(1), np.array([[2, 0.8, 0.1], [0.8, 1, -0.3], [0.1, -0.3, 0.5]])
+    ours = np.empty((4000, 3, 3))
+    for out in ours:
+        draws.inverse_wishart(rng, 5.5, psi.copy(), 3, out)
+    theirs = stats.invwishart(5.5, psi).rvs(4000, rng)
+    assert stats.ks_2samp(ours.reshape(-1, 9), theirs.reshape(-1, 9)).pvalue.min() > 1e-3
+
+
+@pytest.mark.parametrize("trials", [5, 40, 100_000])
+def test_multinomial(trials):
+    compiled = numba.njit(lambda *arguments: draws.add_multinomial(*arguments))
+    rng, masses, counts = (
+        np.random.default_rng(1),
+        np.array([3.0, 0, 1, 0.2, 0.8]),
+        np.zeros((4000, 5), int),
+    )
+    for out in counts:
+        compiled(rng, trials, masses, 5.0, out)
+    assert (counts.sum(1) == trials).all()
+    assert not counts[:, 1].any()
+    theirs = rng.multinomial(trials, masses / 5, 4000)
+    assert stats.ks_2samp(counts, theirs, method="asymp").pvalue.min() > 1e-3
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: pm.Gamma.dist(2.5, 3),
+        lambda: pm.Exponential.dist(4),
+        lambda: pm.InverseGamma.dist(3, 0.7),
+        lambda: pm.LogNormal.dist(-1, 0.6),
+        lambda: pm.HalfNormal.dist(0.4),
+        lambda: pm.HalfCauchy.dist(0.3),
+        lambda: pm.HalfStudentT.dist(4, 0.3),
+        lambda: pm.Beta.dist(2, 5),
+        lambda: pm.Uniform.dist(0.1, 2),
+    ],
+)
+def test_kernel_laws_are_pymcs_up_to_a_constant(prior):
+    x, rv = np.array([0.15, 0.4, 0.9]), prior()
+    law = scalar_law(rv)[0].eval(mode=INTERPRETED)
+    theirs = pm.logp(rv, x).eval(mode="FAST_COMPILE") + np.log(x)
+    assert np.diff([laws.log_law(law, math.log(v)) for v in x]) == pytest.approx(np.diff(theirs))
+
+
+def test_quadrature_keeps_the_rows_and_a_smooth_sum():
+    values, _, counts = distinct_rows(np.random.default_rng(0).gamma(2, size=(100_000, 1)).round(4))
+    nodes, weights = quadrature(values[:, 0], counts, 2.5)
+    assert len(nodes) < 250
+    assert weights.sum() == 100_000
+    assert weights @ nodes**2 == pytest.approx(counts @ values[:, 0] ** 2)
+    assert weights @ np.sin(2 * nodes) == pytest.approx(counts @ np.sin(2 * values[:, 0]), abs=0.1)
+
+
+def test_editing_a_callee_refreshes_its_cached_callers(tmp_path):
+    shutil.copy(jit.__file__, tmp_path)
+    caller = (
+        "from jit import kernel\nfrom callee import f\n@kernel\ndef g(): return f()\nprint(g())"
+    )
+    (tmp_path / "caller.py").write_text(caller)
+    for value in (1, 100):
+        (tmp_path / "callee.py").write_text(
+            f"from jit import routine\n@routine\ndef f(): return {value}"
+        )
+        environment = os.environ | {"NUMBA_CACHE_DIR": ""}
+        assert (
+            int(
+                subprocess.check_output(
+                    [sys.executable, "caller.py"], cwd=tmp_path, env=environment
+                )
+            )
+            == value
+        )
+    assert list(Path(tmp_path).rglob("*.nbi"))
+
+
+def test_a_kernel_works_where_it_cannot_be_cached():
+    namespace = {}
+    exec("def double(x): return 2 * x", namespace)  # no source file, so no place for a cache
+    assert jit.kernel(namespace["double"])(2) == 4

@@ -1,0 +1,24 @@
+import re
+from pathlib import Path
+
+import jupytext
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.py")), ids=lambda path: path.stem)
+def test_notebook_runs_and_draws_each_picture_once(path):
+    notebook = NotebookClient(jupytext.read(path), kernel_name="python3").execute()
+    for cell in notebook.cells:
+        pictures = sum("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
+        assert pictures == (cell.cell_type == "code" and ".plot(" in cell.source)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.stem
+)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#:]+)[^)]*\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
