@@ -132,7 +132,7 @@ def _check_outputs(data: Path, out: Path | None, plot: Path | None) -> None:
 
 
 def _typed(option: inspect.Parameter) -> inspect.Parameter:
-    """A builder's option as the shell can give it: a list where it takes one, else its first type."""
+    """An option as the shell can give it: a list where it takes one, else its first type."""
     kind = getattr(option.annotation, "__value__", option.annotation)
     if kind is option.empty:
         kind = str if option.default in (None, option.empty) else type(option.default)

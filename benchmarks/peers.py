@@ -43,7 +43,9 @@ def compare(case):
     rows, rates = table(case), {}
     print(f"\n{case}: {rows.shape[0]:,} x {rows.shape[1]}; * marks R-hat above 1.01\n")
     print(
-        "| sampler | density ESS/s | count ESS/s | mean count | CPU s | set-up s |\n|---|---|---|---|---|---|"
+        "| sampler | density ESS/s | count ESS/s | mean count | CPU s | set-up s |\n"
+        + "|---" * 6
+        + "|"
     )
     for name, (sampler, package, draws) in CONTENDERS.items():
         if case not in draws:
@@ -58,13 +60,12 @@ def compare(case):
             f"{rate:,.{int(rate < 10)}f}{'*' * int(rhat > 1.01)}" for rate, rhat in figures
         )
         print(
-            f"| {name} | {cells} | {run.count.mean():.2f} | {run.seconds:.1f} | {run.compiling:.1f} |",
+            f"| {name} | {cells} | {run.count.mean():.2f} | {run.seconds:.1f} | "
+            f"{run.compiling:.1f} |",
             flush=True,
         )
     # A peer counts even if it has not converged, which can only flatter it.
     if peers := [rate for name, rate in rates.items() if name.startswith("BNPmix")]:
         ratios = rates["bayeszoo"] / np.max(peers, axis=0)
         verdict = "met" if ratios.min() >= TARGETS[case] else "MISSED"
-        print(
-            f"\n{ratios[0]:.1f}x and {ratios[1]:.1f}x the best BNPmix; target {TARGETS[case]}x {verdict}"
-        )
+        print(f"\n{ratios[0]:.1f}x and {ratios[1]:.1f}x the best BNPmix: target {verdict}")

@@ -12,7 +12,10 @@ import numpy as np
 import bayeszoo as bz
 from benchmarks.cases import simulated
 
-_FIT = "import bayeszoo as bz; print(bz.fit({name!r}, 'data.csv', random_seed=1, **{options!r}).diagnose())"
+_FIT = (
+    "import bayeszoo as bz; "
+    "print(bz.fit({name!r}, 'data.csv', random_seed=1, **{options!r}).diagnose())"
+)
 _PYMC = (
     "import bayeszoo as bz, pymc as pm; model = bz.build({name!r}, 'data.csv', **{options!r}); "
     "pm.sample(model=model, step=bz.steps_for(model), chains=4, cores=2, random_seed=1, "
@@ -97,8 +100,15 @@ def large(rows):
     values = simulated(rows)
     warm = bz.fit("dp_mixture", values[:3000], draws=10, tune=1, progressbar=False)
     warm.loo()
-    fit = "import bayeszoo as bz, numpy as np; f = bz.fit('dp_mixture', np.load('x.npy'), random_seed=1); f.save('fit.nc'); print(f.diagnose())"
-    criteria = "import bayeszoo as bz; f = bz.load('fit.nc'); print(f'LOO {f.loo().elpd:.1f}, WAIC {f.waic().elpd:.1f}')"
+    fit = (
+        "import bayeszoo as bz, numpy as np; "
+        "f = bz.fit('dp_mixture', np.load('x.npy'), random_seed=1); "
+        "f.save('fit.nc'); print(f.diagnose())"
+    )
+    criteria = (
+        "import bayeszoo as bz; f = bz.load('fit.nc'); "
+        "print(f'LOO {f.loo().elpd:.1f}, WAIC {f.waic().elpd:.1f}')"
+    )
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "x.npy"), values)
         measure(f"fit of {rows:,} rows", ["-c", fit], folder)

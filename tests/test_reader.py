@@ -39,6 +39,7 @@ def numbers(tmp_path, content, columns=None, name="data.csv"):
         "Heights; all sites\n" + TEXT,
         "Heights, all sites\n" + GERMAN,
         "sep=;\n" + GERMAN,
+        TEXT.replace("a,", "-,-,-\na,") + "\nSource: a survey\n",
         TEXT.replace("\n", ",,\n") + ",,,,\n\n",
         TEXT.replace("site", "")
         .replace("a,", "1,")
@@ -90,7 +91,7 @@ def test_other_formats(tmp_path):
         ("", "is empty"),
         ("x\n", "no rows"),
         ("1,2\n3,4\n5,6\n", "no header"),
-        ("x,y\nm,kg\n1,2\n3,4\n", "line 2 of data.csv has 'm'; if that line holds units"),
+        ("x,y\nm,kg\n1,2\n3,4\n", "line 2 of data.csv has 'm'; delete any units row"),
         ("x;y\n1,5;2\n2,5;3\nlots;4\n", "line 4 of data.csv has 'lots'"),
         (TEXT + "Total,1233.75,19\n", "Line 6 of data.csv is a summary"),
         ("x\n1\n2\n3\n4\n5\n6\n21\n", "Line 8 of data.csv is the total"),

@@ -78,7 +78,8 @@ def test_draws_are_the_same_cold_and_warm(tmp_path):
     script = (
         "import pymc as pm, bayeszoo as bz\n"
         "with pm.Model():\n"
-        "    pm.StudentT('y', 4, mu=pm.Normal('m'), sigma=pm.HalfNormal('s'), observed=[.1, 2, -1, 3] * 9)\n"
+        "    pm.StudentT('y', 4, mu=pm.Normal('m'), sigma=pm.HalfNormal('s'), "
+        "observed=[.1, 2, -1, 3] * 9)\n"
         "    print(bz.sample(draws=200, tune=200, random_seed=1).posterior['m'].sum().item())"
     )
     environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}

@@ -39,7 +39,7 @@ def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
         except (TypeError, ValueError):
             kind = type(data).__name__
             raise InputError(
-                f"The data must be a table, an array of rows or a path; this {kind} is none of them."
+                f"The data must be a table, an array of rows or a path, unlike this {kind}."
             ) from None
     spellings = {}
     for name in wanted:

@@ -39,8 +39,8 @@ def read(
 ) -> pd.DataFrame:
     """Read a table from a CSV, TSV (either may be gzipped), Excel or Parquet file.
 
-    Titles above the header and empty rows are skipped. A column that cannot be read as numbers
-    stays text, and a model that needs it says which line is at fault.
+    Titles, footnotes and empty rows are skipped. A column that cannot be read as numbers stays
+    text, and a model that needs it says which line is at fault.
 
     Parameters
     ----------
@@ -84,9 +84,7 @@ def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
         # Row names have no heading of their own.
         unnamed = width > 2 and bool(line) and not line[0].strip()
         if len(filled[i]) + unnamed >= width or (width == 2 and line[:1] == [""] and filled[i]):
-            cells = pd.Series(filled[i], dtype="str").str.strip()
-            words = read_numbers(cells, ".").unreadable & read_numbers(cells, ",").unreadable
-            return i if words.any() else None
+            return i if _has_words(pd.Series(filled[i], dtype="str").str.strip()) else None
     return None
 
 
@@ -144,7 +142,8 @@ def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFra
     if header is None:
         raise InputError(f"{file} has no header; its first row must name the columns.")
     names, filled = grid.iloc[header], filled.iloc[header + 1 :]
-    body = grid.iloc[header + 1 :][filled.any(axis=1)]
+    body = grid.iloc[header + 1 :]
+    body = _without_footnotes(body[~body.isin(("", "-", "\u2013", "\u2014")).all(axis=1)])
     stray = filled.loc[:, filled.columns > names.index[names != ""][-1]].any(axis=1)
     if stray.any():
         raise InputError(
@@ -156,6 +155,24 @@ def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFra
         twice = body.columns[body.columns.duplicated()][0]
         raise InputError(f"{file} has two columns named {twice!r}.")
     return body
+
+
+def _without_footnotes(body: pd.DataFrame) -> pd.DataFrame:
+    """Drop closing lines that hold nothing but new words in the first of several cells."""
+    while len(body) > 1 and body.shape[1] > 1 and (body.iloc[-1, 1:] == "").all():
+        first = body.iloc[:, 0]
+        if (
+            not _has_words(first.tail(1))
+            or first.duplicated().iloc[-1]
+            or (body.iloc[:-1, 1:] == "").all(axis=None)
+        ):
+            break
+        body = body.iloc[:-1]
+    return body
+
+
+def _has_words(cells: pd.Series) -> bool:
+    return bool((read_numbers(cells, ".").unreadable & read_numbers(cells, ",").unreadable).any())
 
 
 def _typed(body: pd.DataFrame, decimal: str | None, separator: str, file: str) -> pd.DataFrame:
@@ -195,8 +212,8 @@ def _unreadable(cells: pd.Series, reading: Reading, file: str) -> tuple[str, str
     if not reading.unreadable.any():
         return None
     line = reading.unreadable.idxmax()
-    alone = reading.unreadable.sum() == 1 and line == cells.index[0]
-    hint = "; if that line holds units, delete it" if alone else ""
+    leading = reading.unreadable.is_monotonic_decreasing
+    hint = "; delete any units row, or name the columns if the header is further down" * leading
     found = f"line {line} of {file} has {cells[line]!r}{hint}"
     return cells[line], f"Column {cells.name!r} must hold numbers, but {found}."
 

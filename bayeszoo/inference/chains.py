@@ -87,7 +87,7 @@ def _joined(blocks: list[Point]) -> Point:
 
 
 def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch) -> Trace:
-    """Tune and draw, after the step's `setup_chain`. The draws do not depend on the blocks' sizes."""
+    """Tune and draw, after the step's `setup_chain`. No draw depends on the blocks' sizes."""
     step.tune = tune > 0
     if hasattr(step, "reset_tuning"):
         step.reset_tuning()

@@ -1,4 +1,4 @@
-"""LOO, WAIC and k-fold estimates as ArviZ's `ELPDData`, from blocks of pointwise log likelihoods."""
+"""LOO, WAIC and k-fold as ArviZ's `ELPDData`, from blocks of pointwise log likelihoods."""
 
 import warnings
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """Whether a fit can be trusted, and what to do if it cannot."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -80,8 +80,8 @@ class Diagnosis:
                 self.max_rhat > 1.1
             )
             problems.append(
-                f"The chains disagree on {self.table['r_hat'].idxmax()} (R-hat {self.max_rhat:.3f}, "
-                f"above {MAX_RHAT}). Fit again with more draws.{modes}"
+                f"The chains disagree on {self.table['r_hat'].idxmax()} (R-hat "
+                f"{self.max_rhat:.3f}, above {MAX_RHAT}). Fit again with more draws.{modes}"
             )
         if self.min_ess < MIN_ESS:
             problems.append(
@@ -93,7 +93,8 @@ class Diagnosis:
     def __repr__(self) -> str:
         if not self.ok:
             return "NOT OK. " + " ".join(self.problems)
-        verdict = f"OK: R-hat at most {self.max_rhat:.3f}, ESS at least {self.min_ess:.0f}, no divergences"
+        verdict = f"OK: R-hat at most {self.max_rhat:.3f}, ESS at least {self.min_ess:.0f}"
+        verdict += ", no divergences"
         if self.truncation:
             size, pressure = self.truncation
             verdict += f"; the truncation at {size} binds in {pressure:.1%} of the posterior"
@@ -107,7 +108,7 @@ def _judge(draws: np.ndarray) -> tuple[float, float]:
     if np.ptp(draws) <= 1e-12 * np.abs(draws).max():
         return 1.0 if len(draws) > 1 else np.nan, draws.size
     with np.errstate(all="ignore"):
-        # ArviZ's rank R-hat is the larger of these, but a count with two values folds to a constant.
+        # ArviZ's rank R-hat is the larger of these, but a two-valued count folds to a constant.
         both = (
             [array_stats.rhat(draws, method=m) for m in ("z_scale", "folded")]
             if len(draws) > 1
@@ -129,7 +130,7 @@ def diagnose(
             rows[f"{name}[{label}]" if index else name] = _judge(
                 array.values[:, :, *index].astype(float)
             )
-    stats = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    stats: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
     return Diagnosis(
         table=pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess_bulk"]),
         divergences=int(stats["diverging"].sum()) if "diverging" in stats else 0,

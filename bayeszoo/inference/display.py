@@ -23,7 +23,7 @@ class Report(NamedTuple):
     def text(self) -> str:
         """For a terminal."""
         findings = "\n".join(textwrap.fill(line, 100) for line in self.findings)
-        table = self.table.to_string(float_format=_number, max_rows=30)
+        table = self.table.to_string(float_format=_number, max_rows=30, line_width=100)
         parts = (self.title, findings, table, textwrap.fill(self.verdict, 100))
         return "\n\n".join(part for part in parts if part)
 

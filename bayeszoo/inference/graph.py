@@ -107,7 +107,7 @@ def plain_labels(labels: Iterable[Any]) -> np.ndarray:
 def labelled(
     model: pm.Model, arrays: Mapping[str, np.ndarray], leading: Sequence[str]
 ) -> xr.Dataset:
-    """Arrays named after the model's variables, with its dims and coords after the `leading` dims."""
+    """Arrays named after the model's variables, with their dims after the `leading` ones."""
     variables, coords = {}, {}
     for name, array in arrays.items():
         given = model.named_vars_to_dims.get(name) or [None] * (array.ndim - len(leading))

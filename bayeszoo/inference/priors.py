@@ -25,7 +25,7 @@ type Support = tuple[float, float]
 
 def _distribution(name: str, call: ast.Call, shape: tuple[int, ...]) -> Variable:
     """The distribution that a call such as `Gamma(2, beta=2)` describes. Nothing is evaluated."""
-    known = {
+    known: dict[str, Any] = {
         kind: value
         for kind, value in vars(pm.distributions).items()
         if isinstance(value, type) and issubclass(value, pm.Distribution)
@@ -35,7 +35,9 @@ def _distribution(name: str, call: ast.Call, shape: tuple[int, ...]) -> Variable
         raise unknown("distribution", kind, known)
     try:
         arguments = [np.asarray(ast.literal_eval(node), float)[()] for node in call.args]
-        keywords = {k.arg: np.asarray(ast.literal_eval(k.value), float)[()] for k in call.keywords}
+        keywords = {
+            str(k.arg): np.asarray(ast.literal_eval(k.value), float)[()] for k in call.keywords
+        }
     except (TypeError, ValueError):
         raise InputError(
             f"The prior for {name!r} may have only numbers as its parameters."

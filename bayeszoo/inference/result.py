@@ -78,7 +78,7 @@ class Fit:
         return units.unit_dim(self.model) or "observation"
 
     def quantities(self) -> xr.Dataset:
-        """What `summary` and `diagnose` judge, by chain and draw. None depends on arbitrary labels."""
+        """What `summary` and `diagnose` judge, by chain and draw; all free of labels."""
         return self.idata["posterior"].to_dataset()
 
     def truncation(self) -> diagnostics.Truncation | None:
@@ -90,7 +90,7 @@ class Fit:
         return [], self.summary().iloc[:, :4]
 
     def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
-        """The `pm.Data` values for new rows. Unless `outcomes`, the observed columns may be absent."""
+        """The `pm.Data` values for new rows, which need the observed columns if `outcomes`."""
         observed = {self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
         values = {}
         for data in units.unit_data(self.model):
@@ -144,7 +144,8 @@ class Fit:
         if unlabelled and len(table):
             if table.shape[1] != self.data.shape[1]:
                 raise InputError(
-                    f"The new rows need the {self.data.shape[1]} columns {list(self.data.columns)}, but have {table.shape[1]}."
+                    f"The new rows need the {self.data.shape[1]} columns "
+                    f"{list(self.data.columns)}, but have {table.shape[1]}."
                 )
             table.columns = self.data.columns
         if not len(table):
@@ -216,7 +217,7 @@ class Fit:
         return kfold(self, folds, random_seed)
 
     def add_log_likelihood(self) -> xr.DataTree:
-        """Attach the `log_likelihood` group to `idata`, for ArviZ's own functions, and return it."""
+        """Attach the `log_likelihood` group to `idata` for ArviZ's functions, and return it."""
         labels, posterior = self.units(), self.idata["posterior"].to_dataset()
         units.check_size("The pointwise log likelihood", posterior, labels.size)
         blocks, place = self.pointwise(posterior, None)
@@ -236,7 +237,8 @@ class Fit:
 
     def _report(self) -> Report:
         sizes, diagnosis = self.idata["posterior"].sizes, self.diagnose()
-        title = f"{self.name} on {len(self.data):,} rows: {sizes['chain']} chains of {sizes['draw']:,} draws"
+        title = f"{self.name} on {len(self.data):,} rows: "
+        title += f"{sizes['chain']} chains of {sizes['draw']:,} draws"
         if method := self.recipe.entry.methods.get(self.run["method"]):
             title += f" by {self.run['method']} ({'exact' if method.exact else 'APPROXIMATE'})"
         return Report(title, *self.findings(), repr(diagnosis), diagnosis.ok)

@@ -125,7 +125,8 @@ class Sampler:
             step.setup_chain(rng, self.tune, self.draws)
         with ThreadPoolExecutor(self.settings.cores or os.cpu_count()) as pool:
             jobs = [
-                pool.submit(run_chain, *chain, *plan) for chain in zip(steps, starts, strict=True)
+                pool.submit(run_chain, step, start, *plan)
+                for step, start in zip(steps, starts, strict=True)
             ]
             try:
                 return [job.result() for job in jobs]
@@ -168,7 +169,9 @@ class Sampler:
         draws = {v: np.concatenate([t.values[v.name] for t in traces]) for v in model.value_vars}
         values = over_draws(model.replace_rvs_by_values(self._recorded), draws, shape[0] * shape[1])
         posterior = {
-            variable.name: np.require(value, requirements="CW").reshape(*shape, *value.shape[1:])
+            variable.name: np.require(value, requirements=["C", "W"]).reshape(
+                *shape, *value.shape[1:]
+            )
             for variable, value in zip(self._recorded, values, strict=True)
         }
         stats = {

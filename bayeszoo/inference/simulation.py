@@ -35,14 +35,15 @@ def forward(model: pm.Model) -> dict[str, Variable]:
     variables = [*model.basic_RVs, *model.deterministics]
     ordered = [rv for rv in model.free_RVs if is_ordered(model, rv)]
     for rv in ordered:
-        given = dict(enumerate(rv.owner.op.dist_params(rv.owner)))
+        given = {str(i): given for i, given in enumerate(rv.owner.op.dist_params(rv.owner))}
         values = point_function(model, given)(initial_point(model)).values()
         # Sorting draws from the constrained law only if they were exchangeable.
         if rv.owner.op.ndim_supp or any(np.ptp(np.atleast_1d(v), axis=-1).any() for v in values):
             raise InputError(
                 f"The ordered {rv.name!r} cannot be simulated, as its elements' priors differ."
             )
-    fgraph = FunctionGraph(outputs=variables, clone=True, memo=(copies := {}), copy_inputs=False)
+    copies: dict[Variable, Variable] = {}
+    fgraph = FunctionGraph(outputs=variables, clone=True, memo=copies, copy_inputs=False)
     toposort_replace(fgraph, [(copies[rv], pt.sort(copies[rv])) for rv in ordered], reverse=True)
     return {v.name: graph for v, graph in zip(variables, fgraph.outputs, strict=True)}
 

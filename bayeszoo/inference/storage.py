@@ -152,7 +152,7 @@ def read(path: Path, functions: Mapping[str, Any]) -> tuple[Recipe, xr.DataTree,
         header = json.loads(tree.attrs.pop(_HEADER))
         version = header["format_version"]
         if version <= FORMAT_VERSION:
-            table = _unpacked(tree[_TABLE]["parquet"].values, header["table"])
+            table = _unpacked(np.asarray(tree[_TABLE]["parquet"]), header["table"])
             options, priors = (
                 {n: _decoded(v) for n, v in header[key].items()} for key in ("options", "priors")
             )
@@ -167,7 +167,7 @@ def read(path: Path, functions: Mapping[str, Any]) -> tuple[Recipe, xr.DataTree,
         if isinstance(value, _Absent):
             if option not in functions:
                 raise InputError(
-                    f"{path.name} needs its function {str(value)!r} again: pass {option}=... to load."
+                    f"{path.name} needs its function {str(value)!r} again: pass {option}=."
                 )
             options[option] = functions[option]
     entry = lookup(name)

@@ -82,7 +82,7 @@ def graph_log_likelihood(model: pm.Model, posterior: xr.Dataset) -> Iterator[np.
     values = point_function(model, {rv.name: value for rv, value in observed.items()})({})
     if len(lengths := {value.shape[:1] for value in values.values()}) != 1 or lengths == {()}:
         raise InputError(
-            "This model has no unit to leave out: no first axis that all its observed variables share."
+            "The observed variables share no first axis, so there is no unit to leave out."
         )
     (units,), shape = lengths.pop(), (posterior.sizes["chain"], posterior.sizes["draw"])
     terms = [pm.logp(rv, value) for rv, value in observed.items()]

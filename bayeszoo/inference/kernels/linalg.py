@@ -72,7 +72,7 @@ def cholesky(matrix: Floats, size: int) -> None:
 
 @inline
 def whiten(matrix: Floats, size: int) -> float:
-    """Replace a covariance by the inverse of its Cholesky factor; return half its log determinant."""
+    """Replace a covariance by its inverse Cholesky factor; return half its log determinant."""
     cholesky(matrix, size)
     half_log_det = 0.0
     for j in range(size):

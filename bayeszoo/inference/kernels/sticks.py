@@ -119,10 +119,10 @@ def swap_counts(rng: Generator, prior: StickPrior, counts: Ints, order: Ints) ->
         elif visit > last:
             beyond += counts[k + 2]
         # The idle tenth keeps a symmetric prior from cycling through the same swaps for ever.
-        if first != second and rng.random() < 0.9:
-            if accept(rng, log_swap_ratio(prior, k, first, second, beyond)):
-                counts[k], counts[k + 1] = second, first
-                order[k], order[k + 1] = order[k + 1], order[k]
+        offered = first != second and rng.random() < 0.9
+        if offered and accept(rng, log_swap_ratio(prior, k, first, second, beyond)):
+            counts[k], counts[k + 1] = second, first
+            order[k], order[k + 1] = order[k + 1], order[k]
 
 
 @inline
@@ -142,7 +142,7 @@ def _given_counts(log_x: float, context: tuple[Floats, Floats, int, Ints]) -> fl
 
 @routine
 def update_process(rng: Generator, prior: StickPrior, process: Floats, counts: Ints) -> None:
-    """Update alpha and the discount with the sticks integrated out: given them, they barely move."""
+    """Update alpha and the discount with the sticks, which would pin them, integrated out."""
     for which in range(2):
         if prior.laws[which, 0] != FIXED:
             context = (prior.laws[which], process, which, counts)

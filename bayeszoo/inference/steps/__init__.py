@@ -15,7 +15,8 @@ _log = logging.getLogger("bayeszoo")
 
 def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
     """`steps_for`, given a point of the model for its shapes."""
-    steps, declined = [], {}
+    steps: list[KernelStep] = []
+    declined: dict[str, str] = {}
     for kind in _KINDS:
         found, reasons = kind.find(model, point)
         steps += found

@@ -29,7 +29,8 @@ class MixtureStep(KernelStep):
     @classmethod
     def find(cls, model: pm.Model, point: Point) -> tuple[list[Self], dict[str, str]]:
         """One step for each observed mixture with variables to claim."""
-        steps, declined = [], {}
+        steps: list[Self] = []
+        declined: dict[str, str] = {}
         for rv in model.observed_RVs:
             if likelihood := mixture_likelihood(rv):
                 graph = MixtureGraph(model, rv, likelihood, point)

@@ -1,4 +1,4 @@
-"""Which variables of a Gaussian mixture the kernels may sample, and its priors as they need them."""
+"""Which variables of a Gaussian mixture the kernels may sample, and the priors that they need."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace

@@ -39,14 +39,15 @@ class Draws:
         cov = np.broadcast_to(cov, (*weights.shape, *cov.shape[2:]))
         with np.errstate(divide="ignore"):
             arrays = np.log(weights), mean.reshape(cov.shape[:-1]), cov
-        log_weights, mean, cov = (np.require(a, float, "CW") for a in arrays)
+        log_weights, mean, cov = (np.require(a, float, ["C", "W"]) for a in arrays)
         return cls(log_weights, mean, cov, np.asarray(likelihood.resolution))
 
     def __len__(self) -> int:
         return len(self.mean)
 
     def __getitem__(self, which: slice | np.ndarray) -> "Draws":
-        return Draws(*(np.ascontiguousarray(a[which]) for a in self._arrays), self.resolution)
+        log_weights, mean, cov = (np.ascontiguousarray(a[which]) for a in self._arrays)
+        return Draws(log_weights, mean, cov, self.resolution)
 
     def spaced(self, count: int) -> "Draws":
         """At most `count` draws, evenly spaced."""
@@ -84,7 +85,7 @@ class Draws:
             np.empty((1, len(rows)), np.int64),
         )
         for draw in range(len(self)):
-            density.label_draws(rng, points, *(a[draw : draw + 1] for a in self._arrays), drawn)
+            density.label_draws(rng, points, *self[draw : draw + 1]._arrays, drawn)
             labels[draw, order] = drawn[0]
         return labels
 
@@ -105,9 +106,8 @@ class Draws:
         counts, log_likelihood = np.zeros(self.log_weights.shape, np.int64), np.zeros(len(self))
         size = max(1, _CALL_CELLS // len(values))
         for start in range(0, len(self), size):
+            some = slice(start, start + size)
             density.count_draws(
-                rng,
-                points,
-                *(a[start : start + size] for a in (*self._arrays, counts, log_likelihood)),
+                rng, points, *self[some]._arrays, counts[some], log_likelihood[some]
             )
         return counts, log_likelihood

@@ -31,7 +31,7 @@ _LARGE = 0.01
 
 
 class MixtureFit(Fit):
-    """A fitted mixture of Gaussians. No result depends on how the sampler numbered the components."""
+    """A fitted mixture of Gaussians. No result depends on the components' arbitrary labels."""
 
     @cached_property
     def _draws(self) -> Draws:
@@ -50,7 +50,7 @@ class MixtureFit(Fit):
         return xr.DataArray(values.reshape([len(c) for c in coords.values()]), coords, list(coords))
 
     def quantities(self) -> xr.Dataset:
-        """The cluster counts, the hyperparameters, the log likelihood, and the density at seven rows.
+        """Cluster counts, hyperparameters, the log likelihood, and the density at seven rows.
 
         `n_clusters` counts the components that hold a row, and `n_large_clusters` those with over
         1% of the rows. The seven rows lie at quantiles along the data's main direction.
@@ -206,7 +206,7 @@ class MixtureFit(Fit):
         return pd.Series(scores, rows.index, name="outlier_score")
 
     def coclustering(self, rows: int = 1000) -> pd.DataFrame:
-        """The probability that two rows share a component, for at most `rows` rows in cluster order."""
+        """The chance that two rows share a component, for up to `rows` rows in cluster order."""
         check_count("rows", rows, 1, 10_000)
         order = np.lexsort((self._values(None)[:, 0], self._labels))
         order = order[np.linspace(0, len(order) - 1, min(rows, len(order))).astype(int)]
@@ -236,10 +236,12 @@ class MixtureFit(Fit):
         table, counts = self.components(), self.quantities()["n_clusters"].values.ravel()
         low, high = np.quantile(counts, [0.055, 0.945], method="nearest")
         columns = ", ".join(map(str, self.data.columns))
+        noun = "cluster" if len(table) == 1 else "clusters"
         lines = [
-            f"The best single clustering of {columns} has {len(table)} cluster{'s' * (len(table) > 1)}.",
-            f"Components holding a row (n_clusters): most often {np.bincount(counts).argmax()}, 89% "
-            f"interval {low} to {high}. Small ones count too, so this is not a number of true groups.",
+            f"The best single clustering of {columns} has {len(table)} {noun}.",
+            f"Components holding a row (n_clusters): most often {np.bincount(counts).argmax()}, "
+            f"89% interval {low} to {high}. Small ones count too, so this is not a number of "
+            "true groups.",
         ]
         for name, step in self.options["resolution"].items():
             if step:

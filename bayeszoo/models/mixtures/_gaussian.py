@@ -31,7 +31,7 @@ def coords(table: pd.DataFrame, components: int) -> dict[str, Any]:
 def gaussian_rows(
     table: pd.DataFrame, weights: Tensor, covariance: Covariance, resolution: Resolution
 ) -> Tensor:
-    """Add the components, with priors scaled to `table`, and its rows as draws from their mixture."""
+    """Add components with priors scaled to `table`, and its rows as draws from their mixture."""
     by_column = ("column",) if table.shape[1] > 1 else ()
     by_component = () if covariance == "shared" else ("component",)
     centre = pm.Data("centre", table.mean().to_numpy().squeeze(), dims=by_column)

@@ -22,12 +22,20 @@ def _colour(cluster: int) -> str:
     return PALETTE[cluster % len(PALETTE)]
 
 
-def _edges(fit: "MixtureFit", column: int) -> np.ndarray:
-    """Histogram bins, each a whole number of the column's recorded steps so that none is favoured."""
+def _edges(fit: "MixtureFit", column: int) -> list[float]:
+    """Histogram bins, each a whole number of recorded steps wide so that none is favoured."""
     values = fit.data.iloc[:, column].dropna().to_numpy()
     step = np.diff(np.unique(values)).min()
     width = step * max(1, round(np.ptp(values) / np.clip(2 * len(values) ** 0.5, 20, 120) / step))
-    return np.arange(values.min() - step / 2, values.max() + width, width)
+    return np.arange(values.min() - step / 2, values.max() + width, width).tolist()
+
+
+def _legend(axes: np.ndarray) -> None:
+    if axes.size == 1:
+        axes[0, 0].legend(fontsize="small")
+    else:
+        entries = axes[0, 0].get_legend_handles_labels()
+        figure_of(axes).legend(*entries, fontsize="small", loc="outside right upper")
 
 
 def _margin(fit: "MixtureFit", column: int, ax: Axes) -> None:
@@ -56,12 +64,12 @@ def density(fit: "MixtureFit", ax: Axes | None) -> Figure:
                 _margin(fit, column, panel)
             else:
                 panel.remove()
-        axes[0, 0].legend(fontsize="small")
+        _legend(axes)
     return figure_of(axes)
 
 
 def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
-    """The rows coloured by cluster, for each pair of the first columns. A given `ax` gets one pair."""
+    """The rows coloured by cluster, for pairs of the first columns. A given `ax` gets one."""
     table, labels = fit.data, fit.clusters().to_numpy()
     names = [str(name) for name in table.columns]
     with canvas(ax, max(1, min(len(names), _PANELS) - 1)) as axes:
@@ -88,7 +96,7 @@ def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
                         label=f"cluster {c}",
                     )
                 panel.set(xlabel=names[x], ylabel=names[y + 1])
-        axes[0, 0].legend(fontsize="small")
+        _legend(axes)
     return figure_of(axes)
 
 

@@ -49,7 +49,7 @@ def rounding_steps(table: pd.DataFrame, resolution: Resolution) -> dict[Any, flo
                 f"Option 'resolution' must be a rounding step of at least 0, not {step!r}."
             )
     return {
-        name: rounding_step(cells.to_numpy()) if given.get(name) is None else float(given[name])
+        name: rounding_step(cells.to_numpy()) if (step := given.get(name)) is None else float(step)
         for name, cells in table.items()
     }
 

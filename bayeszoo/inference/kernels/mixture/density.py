@@ -38,7 +38,7 @@ class Points(NamedTuple):
 
 
 def lay_out(
-    rows: Floats, resolution: Floats, blocks: int, slots: int, weight: Floats | None = None
+    rows: Floats, resolution: Floats, blocks: int, slots: int, weight: Ints | None = None
 ) -> tuple[Points, Ints]:
     """`Points` for a (row, column) table, and the row that each point came from."""
     missing = np.isnan(rows)

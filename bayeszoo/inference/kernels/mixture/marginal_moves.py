@@ -317,7 +317,7 @@ def trade(
 
 @routine
 def _head(rng: Generator, ledger: Ledger) -> int:
-    """How many slots come before a tail that is worth between a tenth of a row and a few hundred."""
+    """How many slots precede a tail that is worth from a tenth of a row to a few hundred."""
     log_tail = 8 * rng.random() - 2.3 - math.log(ledger.rows)
     head = 0
     while head < len(ledger.log_tails) - 1 and ledger.log_tails[head] > log_tail:
