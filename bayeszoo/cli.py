@@ -82,13 +82,16 @@ def _fit(
     sheet
         The Excel sheet, if several hold such a table.
     """
-    from bayeszoo.datasets.columns import named_columns
+    from bayeszoo.datasets.columns import COLUMN_OPTIONS, named_columns
 
     _check_outputs(Path(data), out, plot)
     if data in bz.datasets.SOURCES and not Path(data).exists():
         table = bz.datasets.load(data)
     else:
         table = bz.datasets.read(data, named_columns(options), decimal=decimal, sheet=sheet)
+    for key in COLUMN_OPTIONS:
+        if isinstance(names := options.get(key), list):
+            options[key] = [part for n in names for part in ([n] if n in table else n.split(","))]
     priors = {name.strip(): text for name, _, text in (item.partition("=") for item in prior or ())}
     settings: dict[str, Any] = {
         "draws": draws,
@@ -187,7 +190,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"Warning: {message}", file=sys.stderr
             )
             app(arguments)
-    except (InputError, CycloptsError, OSError) as error:
+    except (InputError, CycloptsError, OSError, FloatingPointError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

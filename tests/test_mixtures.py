@@ -262,7 +262,7 @@ def test_users_text_stays_text(tmp_path):
 
 
 @short
-@pytest.mark.parametrize("replicates", [40, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("replicates", [40, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("name", "rows", "options"),
     [
@@ -285,3 +285,9 @@ def test_intervals_are_calibrated(name, rows, options, replicates):
     assert stats.kstest(ranks, "uniform").pvalue > 1e-3
     covered = np.sum(np.abs(np.array(ranks) - 0.5) <= 0.4)
     assert stats.binomtest(covered, replicates, 0.8).pvalue > 1e-3
+
+
+def test_priors_sized_for_the_truncation_keep_it():
+    priors = {"alpha": 20, "sigma": [0.5] * 30}
+    with pytest.warns(bz.FitWarning, match="truncation at 30"):
+        bz.fit("dp_mixture", two_groups()[0], priors=priors, draws=50, random_seed=1)

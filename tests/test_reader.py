@@ -98,6 +98,11 @@ def test_other_formats(tmp_path):
         ('x,y\n"1,234",1\n"2,345",2\n', "decimal mark or a thousands mark"),
         ("x;y\n1.234;1\n2.345;2\n", "decimal mark or a thousands mark"),
         ("x,y\n1,5,2\n2,3\n4,1\n", "Line 2 of data.csv has more cells"),
+        ('x,y\n1.234,"1,2"\n2.517,3\n', "'x', '1.234' on line 2 of data.csv could have"),
+        ("5.1,3,setosa\n4.9,3,setosa\n4.7,2,setosa\n", "no header"),
+        ("a b\n1 200\n3 400\n", "spaces between its cells"),
+        (TEXT + "Median,1,4\nSD,2,1\nMin,0,3\nMax,9,7\n", "Line 6 of data.csv is a summary"),
+        ("x,y\n1,5%\n2,7%\n", "'y' must hold numbers"),
         ("x,x\n1,2\n3,4\n", "two columns named 'x'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "not text"),
     ],
@@ -111,3 +116,15 @@ def test_the_decimal_mark_can_be_given_and_codes_stay_text(tmp_path):
     (tmp_path / "data.csv").write_text("x;code\n1.234;0101\n2.345;0102\n")
     table = bz.datasets.read(tmp_path / "data.csv", decimal=",")
     assert table.to_dict("list") == {"x": [1234, 2345], "code": ["0101", "0102"]}
+
+
+def test_closing_rows_without_values_are_kept(tmp_path):
+    assert len(numbers(tmp_path, "name,x\nann,1.5\nbob,2.5\nMary Lou,\neve,\n")) == 4
+
+
+def test_a_sheets_own_numbers_ignore_the_decimal_option(tmp_path):
+    pd.DataFrame({"x": [1.234, 2.517], "y": ["1,5", "2"]}).to_excel(
+        tmp_path / "a.xlsx", index=False
+    )
+    table = bz.datasets.read(tmp_path / "a.xlsx", decimal=",")
+    assert table.to_dict("list") == {"x": [1.234, 2.517], "y": [1.5, 2]}

@@ -197,3 +197,55 @@ def test_a_step_reads_the_data_as_they_are_at_the_chains_start():
         4, abs=0.5
     )
     assert claimed(model) == {"w", "mu", "sigma"}
+
+
+@pytest.mark.filterwarnings("ignore:.*diverged")
+def test_chains_start_inside_a_hard_constraint():
+    with ours("gaussian_mixture", rows=20, components=6) as model:
+        pm.Potential("order", pt.switch(pt.all(pt.diff(model["mu"]) > 0), 0, -np.inf))
+    draws = posterior(bz.sample(model, 20, tune=20, random_seed=1))
+    assert (draws["mu"].diff("component") > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("weights", "sigma", "last"),
+    [([0.4, 0.9], [1, 1], 2), ([0.5, 0.5], [-1, 1], 2), ([0.5, 0.5], [1, 1], np.inf)],
+)
+def test_a_graph_without_a_density_is_refused(weights, sigma, last):
+    with pm.Model():
+        pm.NormalMixture(
+            "y",
+            pm.Data("w", weights),
+            pm.Normal("mu", shape=2),
+            pm.Data("s", sigma),
+            observed=[0.0, last],
+        )
+        with pytest.raises(bz.InputError, match="no density"):
+            bz.sample(draws=5)
+
+
+def test_starts_can_be_given_by_chain():
+    model = ours()
+    with pytest.raises(bz.InputError, match="did you mean 'alpha'"):
+        bz.sample(model, initvals={"alhpa": 1})
+    options = {"draws": 1, "tune": 0, "chains": 2, "random_seed": 1}
+    same, apart = (
+        posterior(bz.sample(model, initvals=[{"alpha": 1}, {"alpha": second}], **options))[
+            "alpha"
+        ].values
+        for second in (1, 30)
+    )
+    assert list(same == apart) == [True, False]
+
+
+@pytest.mark.parametrize("rows", [50, 600])
+def test_a_textbook_vague_prior(rows):
+    y = np.random.default_rng(0).normal(3, 2, rows)
+    with pm.Model():
+        w, tau = pm.Dirichlet("w", np.full(5, 0.1)), pm.Gamma("tau", 0.001, 0.001, shape=5)
+        pm.NormalMixture("y", w, pm.Normal("mu", 0, 100, shape=5), tau=tau, observed=y)
+        draws = posterior(bz.sample(draws=200, random_seed=1))
+    heaviest = draws["w"].values.argmax(-1)[..., None]
+    assert np.median(np.take_along_axis(draws["tau"].values, heaviest, -1)) == pytest.approx(
+        1 / y.var(), rel=0.2
+    )

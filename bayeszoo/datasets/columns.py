@@ -89,11 +89,16 @@ def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
 
 
 def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
-    """True also for numbers spoilt by a stray word, which must be reported and not passed over."""
+    """True also for numbers spoilt by a word or sign, which must be reported, not passed over."""
     cells = column(table, name)
     if types.is_string_dtype(cells.dtype):
         stray = name in table.attrs.get(FAULTS, {})
-        return stray or bool(pd.to_numeric(cells.astype(object), errors="coerce").notna().any())
+        priced = cells.astype(str).str.fullmatch(r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]").any()
+        return (
+            stray
+            or priced
+            or bool(pd.to_numeric(cells.astype(object), errors="coerce").notna().any())
+        )
     return types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells)
 
 

@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ FAULTS = "bayeszoo.faults"
 
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEAD = 60  # lines in which the header must lie
-_SUMMARY = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)\s*:?"
+_SUMMARY = r"(?:grand |sub-?)?(?:totals?|sum|mean|median|average)\s*:?"
 
 
 def folded(name: object) -> str:
@@ -60,7 +62,8 @@ def read(
         if path.suffix.lower() in (".parquet", ".pq"):
             return pd.read_parquet(path)
         if path.suffix.lower() in _EXCEL:
-            grid, separator, decimal = _sheet(path, wanted, sheet), "", decimal or "."
+            decimal, separator = decimal or ".", ""
+            grid = _sheet(path, wanted, sheet).map(partial(_cell_text, decimal)).astype("str")
         else:
             grid, separator = _text(path, wanted)
     except InputError:
@@ -113,8 +116,13 @@ def _text(path: Path, wanted: set[str]) -> tuple[pd.DataFrame, str]:
     return grid, separator
 
 
+def _cell_text(decimal: str, cell: Any) -> str:
+    """A cell that is a number already must read as the same number under the chosen mark."""
+    return str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell)
+
+
 def _sheet(path: Path, wanted: set[str], name: str | None) -> pd.DataFrame:
-    book = pd.read_excel(path, None, header=None, dtype="str", na_filter=False, engine="calamine")
+    book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     if name is not None:
         if name not in book:
             raise unknown("sheet", name, book)
@@ -148,26 +156,37 @@ def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFra
     if stray.any():
         raise InputError(
             f"Line {stray.idxmax()} of {file} has more cells than the header has names; if its "
-            "commas are decimal marks, separate the columns with semicolons."
+            "commas are decimal marks, use semicolons between cells, and else name every column."
         )
     body = body.loc[:, names != ""].set_axis(names[names != ""].tolist(), axis=1)
-    if body.columns.has_duplicates:
-        twice = body.columns[body.columns.duplicated()][0]
-        raise InputError(f"{file} has two columns named {twice!r}.")
+    _check_header(body, wanted, file)
     return body
 
 
+def _check_header(body: pd.DataFrame, wanted: set[str], file: str) -> None:
+    fractions = body.columns.str.fullmatch(r"-?\d+[.,]\d+").any()
+    repeats = any((cells == name).sum() > 1 for name, cells in body.items())
+    if (fractions or repeats) and not wanted & set(map(folded, body.columns)):
+        raise InputError(
+            f"{file} has no header: its first row, {list(body.columns)}, looks like data."
+        )
+    if body.shape[1] == 1 and not wanted and len(body):
+        words, cells = len(body.columns[0].split()), body.iloc[:, 0]
+        if words > 1 and (cells.head(_HEAD).str.split().str.len() == words).all():
+            raise InputError(f"{file} seems to have spaces between its cells; use commas or tabs.")
+    if body.columns.has_duplicates:
+        twice = body.columns[body.columns.duplicated()][0]
+        raise InputError(f"{file} has two columns named {twice!r}.")
+
+
 def _without_footnotes(body: pd.DataFrame) -> pd.DataFrame:
-    """Drop closing lines that hold nothing but new words in the first of several cells."""
-    while len(body) > 1 and body.shape[1] > 1 and (body.iloc[-1, 1:] == "").all():
-        first = body.iloc[:, 0]
-        if (
-            not _has_words(first.tail(1))
-            or first.duplicated().iloc[-1]
-            or (body.iloc[:-1, 1:] == "").all(axis=None)
-        ):
-            break
-        body = body.iloc[:-1]
+    """Drop closing lines of words in the first cell alone, if a gap or a sign sets them off."""
+    lone = (body.iloc[:, 1:] == "").all(axis=1).to_numpy()
+    start = len(body) - np.argmin(lone[::-1]) if body.shape[1] > 1 and len(body) else len(body)
+    for i in range(start, len(body)):
+        is_set_off = body.index[i] > body.index[i - 1] + 1 or re.search(r"^\W|:", body.iloc[i, 0])
+        if is_set_off and _has_words(body.iloc[i : i + 1, 0]):
+            return body.iloc[:i]
     return body
 
 
@@ -188,8 +207,8 @@ def _typed(body: pd.DataFrame, decimal: str | None, separator: str, file: str) -
         mark = min(by_mark, key=lambda m: (by_mark[m].unreadable.sum(), m not in in_use))
         reading = by_mark[mark]
         fault = _unreadable(cells, reading, file)
-        if not fault and len(clean[name]) == 2 and len(in_use) != 1:
-            fault = _ambiguous(cells, by_mark, separator, file)
+        if not fault and len(clean[name]) == 2:
+            fault = _ambiguous(cells, by_mark, in_use, separator, file)
         is_code = cells.str.fullmatch(r"0\d+|\d{16,}").any()
         if fault or is_code:
             table[name] = cells.mask(
@@ -219,11 +238,15 @@ def _unreadable(cells: pd.Series, reading: Reading, file: str) -> tuple[str, str
 
 
 def _ambiguous(
-    cells: pd.Series, by_mark: dict[str, Reading], separator: str, file: str
+    cells: pd.Series, by_mark: dict[str, Reading], in_use: set[str], separator: str, file: str
 ) -> tuple[str, str] | None:
-    """Where both marks read the column, a point is a decimal mark unless semicolons cast doubt."""
+    """Where both marks read a column, the separator and the other columns must settle it."""
     differs = (by_mark["."].values - by_mark[","].values).abs() > 0
-    if not differs.any() or ("." in cells[line := differs.idxmax()] and separator != ";"):
+    if not differs.any():
+        return None
+    line, usual = differs.idxmax(), "," if separator == ";" else "."
+    mark = "." if "." in cells[line] else ","
+    if in_use in ({mark}, {usual}) or (mark == usual == "." and in_use != {","}):
         return None
     return cells[line], (
         f"In column {cells.name!r}, {cells[line]!r} on line {line} of {file} could have a decimal "
@@ -232,7 +255,7 @@ def _ambiguous(
 
 
 def _refuse_summary_row(body: pd.DataFrame, frame: pd.DataFrame, file: str) -> None:
-    last = body.tail(3)
+    last = body.tail(8)
     named = last.apply(lambda cells: cells.str.fullmatch(_SUMMARY, case=False))
     # A label such as 'mean' that also occurs further up is an ordinary value.
     for name in named.columns[named.any()]:

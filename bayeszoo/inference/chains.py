@@ -103,7 +103,9 @@ def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: 
                 block = _step_by_step(step, point, size, thin)
             for name, values in block.values.items():
                 if not np.isfinite(values).all():
-                    raise FloatingPointError(f"The sampler drew a non-finite value of {name}.")
+                    raise FloatingPointError(
+                        f"The sampler drew a non-finite value of {name}; a prior may be too vague."
+                    )
             point = point | {name: values[-1, ...] for name, values in block.values.items()}
             if not tuning:
                 blocks.append(block)

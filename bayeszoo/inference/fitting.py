@@ -13,7 +13,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayeszoo.errors import FitWarning, unknown
+from bayeszoo.errors import FitWarning, InputError, unknown
 from bayeszoo.inference import storage
 from bayeszoo.inference.diagnostics import MIN_ESS
 from bayeszoo.inference.recipe import Recipe
@@ -42,6 +42,21 @@ def _longest_run(sampler: Sampler, cells: int) -> int:
     return 64 if cells <= 5_000 else 16
 
 
+def _enlarged(result: Fit, trace_bytes: int) -> Recipe | None:
+    """The recipe with more room, if its truncation binds and it can have more."""
+    truncation, factor = result.truncation(), min(4, int(ARRAY_BYTES / (1.05 * trace_bytes)))
+    if not (truncation and truncation.binds and factor > 1):
+        return None
+    larger = replace(
+        result.recipe, options=result.options | {"truncation": factor * truncation.size}
+    )
+    try:
+        larger.build()
+    except InputError:  # the user's priors are sized for the present truncation
+        return None
+    return larger
+
+
 def run_recipe(
     recipe: Recipe, settings: Settings, method: str, rng: np.random.Generator, enlargements: int
 ) -> Fit:
@@ -63,19 +78,14 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    sampler, thin = Sampler(model, settings, method), 1
+    sampler, thin = Sampler(model, settings, method, checked=True), 1
     longest = _longest_run(sampler, recipe.data.size)
     while True:
         result = _result(recipe, model, sampler.run(rng, thin), run)
         if result.idata["posterior"].attrs["interrupted"]:
             return result
-        truncation = result.truncation()
-        factor = min(4, int(ARRAY_BYTES / (1.05 * sampler.trace_bytes)))
-        if truncation and truncation.binds and enlargements and factor > 1:
-            options = recipe.options | {"truncation": factor * truncation.size}
-            return run_recipe(
-                replace(recipe, options=options), settings, method, rng, enlargements - 1
-            )
+        if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):
+            return run_recipe(larger, settings, method, rng, enlargements - 1)
         diagnosis = result.diagnose()
         if settings.draws or thin == longest or np.isnan(diagnosis.max_rhat):
             return result

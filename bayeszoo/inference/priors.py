@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.utils import ParameterValueError
 from pymc.model.fgraph import fgraph_from_model, model_data, model_free_rv, model_from_fgraph
 from pymc.pytensorf import toposort_replace
 from pytensor.graph.basic import Variable
@@ -16,7 +15,7 @@ from pytensor.graph.traversal import ancestors
 
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.graph import INTERPRETED, parents, point_function, upstream
-from bayeszoo.inference.starts import initial_point
+from bayeszoo.inference.starts import flaw_finder, initial_point
 from bayeszoo.inference.steps.claims import POWERS, computed_by
 from bayeszoo.inference.units import unit_data, with_units
 
@@ -116,14 +115,11 @@ def _check_density(model: pm.Model, name: str, prior: Any) -> None:
     if readers(model.observed_RVs) and (data := unit_data(model)) and model[name] not in data:
         # One unit shows a bad parameter as well as all of them would.
         model = with_units(model, {d.name: d.get_value(borrow=True)[:1] for d in data}, [0])
-    terms = {rv.name: pm.logp(rv, rv) for rv in readers(model.basic_RVs)}
     try:
-        with np.errstate(all="ignore"):
-            values = point_function(model, terms)(initial_point(model)) if terms else {}
-        valid = all(np.isfinite(value).all() for value in values.values())
-    except (ParameterValueError, ValueError):
-        valid = False
-    if not valid:
+        flaw = flaw_finder(model, readers(model.basic_RVs))(initial_point(model))
+    except ValueError as error:  # not even a starting point can be computed
+        flaw = str(error)
+    if flaw:
         raise InputError(f"{name!r} cannot be {prior}: the model then has no valid density.")
 
 

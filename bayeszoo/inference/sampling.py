@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -19,13 +19,17 @@ from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
-from bayeszoo.inference.starts import initial_point, jittered
+from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
 from bayeszoo.inference.steps import find_steps
 from bayeszoo.inference.steps.base import KernelStep
 
 METHODS = ("auto", "nuts")
 ARRAY_BYTES = 2 * 10**9
 """The most that the stored draws, or any other result, may take."""
+
+_START_TRIES = 30
+
+type InitialValues = Mapping[Any, Any] | Sequence[Mapping[Any, Any] | None] | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Settings:
     progressbar: bool = True
 
     def __post_init__(self) -> None:
+        if self.chains is None:
+            object.__setattr__(self, "chains", 4)
         for name, least in {"draws": 1, "tune": 0, "chains": 1, "cores": 1}.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
@@ -61,8 +67,10 @@ class Sampler:
         model: pm.Model,
         settings: Settings,
         method: str = "auto",
-        initvals: Mapping[Any, Any] | None = None,
+        initvals: InitialValues = None,
+        checked: bool = False,
     ) -> None:
+        """`checked` says that the graph is one of ours, whose data and constants are valid."""
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         if not model.free_RVs:
@@ -71,7 +79,13 @@ class Sampler:
             name = model.discrete_value_vars[0].name
             raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
         self.model, self.settings = model, settings
-        self._point, self._disperse = initial_point(model, initvals), initvals is None
+        by_chain = initvals if isinstance(initvals, Sequence) else [initvals] * settings.chains
+        if len(by_chain) != settings.chains:
+            raise InputError(
+                f"Option 'initvals' needs one entry for each of {settings.chains} chains."
+            )
+        self._given = [None if given is None else initial_point(model, given) for given in by_chain]
+        self._point = self._given[0] or initial_point(model)
         self.steps = find_steps(model, self._point) if method == "auto" else []
         self.compiled_throughout = sum(len(s.vars) for s in self.steps) == len(model.value_vars)
         alone = self.steps[0] if self.compiled_throughout and len(self.steps) == 1 else None
@@ -88,6 +102,9 @@ class Sampler:
                 f"shape {example[largest].shape}, and the limit is {ARRAY_BYTES / 1e9:g} GB; ask "
                 "for fewer draws or a smaller model."
             )
+        # A kernel would not notice a density that is invalid throughout, so it is looked at here.
+        terms = [*model.basic_RVs, *model.potentials]
+        self._flaw = flaw_finder(model, [] if checked and alone else terms)
         self._engine: Any = alone
         self._ends: list[Point] = []
 
@@ -101,13 +118,25 @@ class Sampler:
         return CompoundStep(step) if isinstance(step, list) else step
 
     def _chain_start(self, chain: int, seed: int) -> Point:
-        point = self._point
-        if self._disperse:
-            rng = np.random.default_rng(seed)
-            point = jittered(point, rng)
+        """The chain's given start, or else a dispersed one at which the model has a density."""
+        given, rng = self._given[chain], np.random.default_rng(seed)
+        for attempt in range(0 if given else _START_TRIES):
+            point = jittered(self._point, rng, rising=attempt % 2 == 1)
             for step in self.steps:
                 point |= step.disperse(point, chain, rng)
-        return point
+            # Kernels can start anywhere, so for them one look is enough.
+            if (chain and self.compiled_throughout) or not self._flaw(point):
+                return point
+        if flaw := self._flaw(given or self._point):
+            raise InputError(f"The model has no density where its chains would start: {flaw}.")
+        return given or self._point
+
+    def _nuts_start(self, seeds: list[int]) -> Callable[[int], Point]:
+        """nutpie asks for starts by seed, chain after chain, and again if it dislikes one."""
+        starts = iter([self._chain_start(*chain) for chain in enumerate(seeds)])
+        return lambda seed: (
+            next(starts, None) or jittered(self._point, np.random.default_rng(seed), False)
+        )
 
     def _run_steps(self, rngs: list[Any], seeds: list[int], thin: int, watch: Watch) -> list[Trace]:
         starts = self._ends or [self._chain_start(*chain) for chain in enumerate(seeds)]
@@ -144,7 +173,7 @@ class Sampler:
             if isinstance(self._engine, Nuts):
                 accept = 0.8 if thin == 1 else 0.95  # a second try takes more care
                 plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
-                traces = self._engine.run(lambda seed: self._chain_start(0, seed), *plan)
+                traces = self._engine.run(self._nuts_start(seeds), *plan)
             else:
                 traces = self._run_steps(rngs, seeds, thin, watch)
         traces = _evened(traces)
@@ -218,7 +247,7 @@ def sample(
     cores: int | None = None,
     random_seed: Any = None,
     method: str = "auto",
-    initvals: Mapping[Any, Any] | None = None,
+    initvals: InitialValues = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
     """Sample any PyMC model, with our steps where they are exact and NUTS elsewhere.

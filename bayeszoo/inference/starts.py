@@ -1,6 +1,6 @@
 """Where chains start."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,12 @@ import pymc as pm
 import pytensor
 from pymc.distributions.transforms import Ordered
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
+from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import find_rng_nodes, replace_rng_nodes, reseed_rngs
 from pytensor.graph.basic import Variable
 
-from bayeszoo.inference.graph import INTERPRETED, Point
+from bayeszoo.errors import unknown
+from bayeszoo.inference.graph import INTERPRETED, Point, point_function
 
 
 def is_ordered(model: pm.Model, rv: Variable) -> bool:
@@ -22,6 +24,10 @@ def is_ordered(model: pm.Model, rv: Variable) -> bool:
 
 def initial_point(model: pm.Model, initvals: Mapping[Any, Any] | None = None) -> Point:
     """PyMC's starting point, mended where an ordering would make it infinite."""
+    known = [variable.name for variable in (*model.free_RVs, *model.value_vars)]
+    for name in initvals or {}:
+        if isinstance(name, str) and name not in known:
+            raise unknown("free variable", name, known)
     strategies = model.rvs_to_initial_values | convert_str_to_rv_dict(model, dict(initvals or {}))
     graphs = make_initial_point_expression(
         free_rvs=model.free_RVs,
@@ -41,11 +47,31 @@ def initial_point(model: pm.Model, initvals: Mapping[Any, Any] | None = None) ->
     return point
 
 
-def jittered(point: Point, rng: np.random.Generator) -> Point:
-    """`point` with each continuous value moved by up to 1, as PyMC starts NUTS."""
-    return {
-        name: np.asarray(value + rng.uniform(-1, 1, value.shape), dtype=value.dtype)
-        if value.dtype.kind == "f"
-        else value
-        for name, value in point.items()
-    }
+def jittered(point: Point, rng: np.random.Generator, rising: bool) -> Point:
+    """`point` with each continuous value moved by up to 1, as PyMC starts NUTS.
+
+    If `rising` the moves increase along each vector, which an ordering by a Potential needs.
+    """
+    moved = dict(point)
+    for name, value in point.items():
+        if value.dtype.kind == "f":
+            jitter = rng.uniform(-1, 1, value.shape)
+            jitter = np.sort(jitter, axis=0) if rising and value.ndim else jitter
+            moved[name] = np.asarray(value + jitter, dtype=value.dtype)
+    return moved
+
+
+def flaw_finder(model: pm.Model, variables: Iterable[Variable]) -> Callable[[Point], str | None]:
+    """A function that says why these variables or potentials have no density at a point."""
+    terms = {v.name: v if v in model.potentials else pm.logp(v, v) for v in variables}
+    evaluate = point_function(model, terms)
+
+    def flaw(point: Point) -> str | None:
+        try:
+            values = evaluate(point)
+        except (ParameterValueError, ValueError) as error:
+            return f"it needs {str(error).splitlines()[0].rstrip('.')}"
+        bad = [name for name, value in values.items() if not np.isfinite(value).all()]
+        return f"that of {bad[0]!r} is not finite" if bad else None
+
+    return flaw

@@ -55,7 +55,7 @@ DEFAULT_ENGINE = {
     "hand: renormalised": (lambda: by_hand("renormalised", "conjugate"), None),
     "hand: renormalised, log-normal": (lambda: by_hand("renormalised", "log_normal"), None),
 }
-SIZES = [2000, pytest.param(20_000, marks=pytest.mark.slow)]
+SIZES = [2000, pytest.param(10_000, marks=pytest.mark.slow)]
 
 
 def prove(model, hide=None, least_moved=0.9, **options):

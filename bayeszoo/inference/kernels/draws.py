@@ -97,7 +97,8 @@ def inverse_wishart(rng: Generator, nu: float, psi: Floats, size: int, out: Floa
             z = rng.standard_normal()
             for i in range(k, size):
                 psi[i, j] -= z * psi[i, k]
-        chi = math.sqrt(2 * rng.standard_gamma((nu - size + 1 + j) / 2))
+        # A vague prior's draw can underflow. No row can tell so wide a component from a wider one.
+        chi = math.sqrt(2 * max(rng.standard_gamma((nu - size + 1 + j) / 2), 1e-100))
         for i in range(j, size):
             psi[i, j] /= chi
     for i in range(size):

@@ -34,6 +34,8 @@ class MixtureStep(KernelStep):
         for rv in model.observed_RVs:
             if likelihood := mixture_likelihood(rv):
                 graph = MixtureGraph(model, rv, likelihood, point)
+                if not len(graph.rows()):
+                    continue
                 declined |= graph.declined
                 if graph.claims:
                     steps.append(

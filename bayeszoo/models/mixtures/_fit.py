@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import digamma, gammaln, softmax
 
 from bayeszoo.datasets.columns import numbers
-from bayeszoo.errors import check_count, unknown
+from bayeszoo.errors import InputError, check_count, unknown
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
@@ -279,6 +279,10 @@ class ProcessMixtureFit(MixtureFit):
         For one row this is the chance that it opens a new cluster.
         """
         check_count("rows", rows, 1)
+        if "alpha" not in self.model.named_vars:
+            raise InputError(
+                "With its weights set by `priors`, this mixture opens no new clusters."
+            )
         alpha, seen = self._variable("alpha"), self.quantities()["n_clusters"].values.ravel()
         discount = self._variable("discount") if "discount" in self.model.named_vars else 0 * alpha
         before, after = alpha + len(self.data), alpha + len(self.data) + rows
