@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.inference import psis, units
+from bayeszoo.inference.sampling import Sampler
 from bayeszoo.inference.starts import initial_point
 from tests.proof.harness import LIMIT, z_against
 
@@ -272,3 +273,24 @@ def test_a_loaded_fit_does_not_follow_its_file(tmp_path):
 def test_a_mixture_saves_only_the_columns_it_models(example_fit, tmp_path):
     example_fit("dp_mixture").save(tmp_path / "fit.nc")
     assert list(bz.load(tmp_path / "fit.nc").data) == ["waiting"]
+
+
+def test_building_leaves_the_callers_model_alone(faithful):
+    with pm.Model() as own:
+        assert bz.build("dp_mixture", faithful).parent is None
+    assert not own.named_vars
+
+
+def test_ctrl_c_in_a_longer_run_keeps_the_run_before(faithful, monkeypatch):
+    run = Sampler.run
+
+    def interrupted_when_thinning(self, rng, thin):
+        if thin > 1:
+            raise KeyboardInterrupt
+        return run(self, rng, thin)
+
+    monkeypatch.setattr(Sampler, "run", interrupted_when_thinning)
+    monkeypatch.setattr("bayeszoo.inference.steps.mixture.draws_needed", lambda rows: (50, 50))
+    with pytest.warns(bz.FitWarning, match="interrupted"):
+        fit = bz.fit("dp_mixture", faithful, columns="waiting", random_seed=1)
+    assert fit.idata["posterior"].sizes["draw"] == 50

@@ -11,10 +11,16 @@ import pymc as pm
 import pytest
 from scipy import stats
 
+import bayeszoo as bz
 from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.kernels import draws, jit, laws, special
+from bayeszoo.inference.kernels.mixture.density import lay_out, log_likelihood
+from bayeszoo.inference.kernels.mixture.state import log_atom_prior
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
+from bayeszoo.inference.kernels.sticks import log_weight_prior, set_process, sum_tails
+from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.forms import scalar_law
+from tests.proof.mixtures import ours
 
 
 def test_vector_functions_match_the_standard_ones():
@@ -125,3 +131,22 @@ def test_a_kernel_works_where_it_cannot_be_cached():
     namespace = {}
     exec("def double(x): return 2 * x", namespace)  # no source file, so no place for a cache
     assert jit.kernel(namespace["double"])(2) == 4
+
+
+@pytest.mark.parametrize("name", ["dp_mixture", "pitman_yor_mixture"])
+def test_the_moves_target_differs_as_the_graphs_logp_does(name):
+    model, rng = ours(name), np.random.default_rng(0)
+    (step,), origin = bz.steps_for(model), initial_point(model)
+    weights, prior, _ = step.graph.priors(origin)
+    set_process(weights, step._decode(origin).process)
+    logp, gaps = model.compile_logp(mode="FAST_COMPILE", jacobian=False), []
+    for _ in range(3):
+        point = origin | {n: v + rng.normal(size=v.shape) for n, v in origin.items() if v.ndim}
+        state, tails = step._decode(point), np.zeros(4)
+        sum_tails(state.log_weights, 0, 3, tails)
+        target = log_weight_prior(weights, state.log_weights, tails, 0, 3)
+        target += sum(log_atom_prior(prior, state, k, np.zeros((1, 1))) for k in range(4))
+        target += log_likelihood(lay_out(step.graph.rows(), np.zeros(1), 1, 4)[0], *state[:3])
+        # The kernel's measure is prod(dw / w), and the graph's is that of the sticks.
+        gaps.append(logp(point) - (target - state.log_weights.sum() + tails[1:].sum()))
+    assert np.ptp(gaps) < 1e-9

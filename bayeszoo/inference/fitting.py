@@ -78,21 +78,34 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    sampler, thin = Sampler(model, settings, method, checked=True), 1
+    sampler, thin, result = Sampler(model, settings, method, checked=True), 1, None
     longest = _longest_run(sampler, recipe.data.size)
-    while True:
-        result = _result(recipe, model, sampler.run(rng, thin), run)
-        if result.idata["posterior"].attrs["interrupted"]:
-            return result
-        if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):
-            return run_recipe(larger, settings, method, rng, enlargements - 1)
-        diagnosis = result.diagnose()
-        if settings.draws or thin == longest or np.isnan(diagnosis.max_rhat):
-            return result
-        if diagnosis.mixed and not diagnosis.divergences:
-            return result
-        # R-hat passes reliably at about twice the required ESS. Thinning keeps the trace's size.
-        thin = min(thin * min(max(math.ceil(2.5 * MIN_ESS / diagnosis.min_ess), 2), 8), longest)
+    try:
+        while True:
+            latest = _result(recipe, model, sampler.run(rng, thin), run)
+            if latest.idata["posterior"].attrs["interrupted"]:
+                result = max(filter(None, (latest, result)), key=_steps_taken)
+                raise KeyboardInterrupt
+            result = latest
+            if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):
+                return run_recipe(larger, settings, method, rng, enlargements - 1)
+            diagnosis = result.diagnose()
+            hopeless = thin == longest or np.isnan(diagnosis.max_rhat)
+            if settings.draws or hopeless or (diagnosis.mixed and not diagnosis.divergences):
+                return result
+            # R-hat passes reliably at twice the required ESS. Thinning keeps the trace's size.
+            growth = min(max(math.ceil(2.5 * MIN_ESS / diagnosis.min_ess), 2), 8)
+            thin = min(thin * growth, longest)
+    except KeyboardInterrupt:
+        if result is None:
+            raise
+        result.idata["posterior"].attrs["interrupted"] = 1
+        return _result(recipe, model, result.idata, run)
+
+
+def _steps_taken(result: Fit) -> int:
+    posterior = result.idata["posterior"]
+    return posterior.sizes["chain"] * posterior.sizes["draw"] * posterior.attrs["thin"]
 
 
 def fit(

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 import pymc as pm
+from pymc.model.core import MODEL_MANAGER
 
 from bayeszoo.datasets.columns import as_table, named_columns
 from bayeszoo.inference.priors import with_priors
@@ -33,7 +34,12 @@ class Recipe:
 
     def build(self) -> pm.Model:
         """The graph."""
-        model = self.entry.builder(self.data, **self.options)
+        # Inside a caller's `with pm.Model()`, the builder's model would become part of theirs.
+        callers, MODEL_MANAGER.active_contexts = MODEL_MANAGER.active_contexts, []
+        try:
+            model = self.entry.builder(self.data, **self.options)
+        finally:
+            MODEL_MANAGER.active_contexts = callers
         return with_priors(model, self.priors) if self.priors else model
 
 
