@@ -78,7 +78,9 @@ def zoo():
             repr(fit)  # fills the cache
             measure(f"{name}: command line with a plot", command, folder)
             measure(f"{name}: `bz.fit`", ["-c", _FIT.format(**fill)], folder)
-            measure(f"{name}: `pm.sample`", ["-c", _PYMC.format(**fill)], folder)
+            in_pymc = ["-c", _PYMC.format(**fill)]
+            subprocess.run([sys.executable, *in_pymc], cwd=folder, check=True)  # fills the cache
+            measure(f"{name}: `pm.sample`", in_pymc, folder)
             truth = fit.idata["posterior"].isel(chain=0, draw=-1)
             priors = {rv.name: truth[rv.name].values for rv in fit.model.free_RVs if rv.ndim}
             larger, _ = bz.simulate(name, rows=10 * len(data), priors=priors, random_seed=1)
