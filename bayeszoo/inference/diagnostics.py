@@ -73,7 +73,7 @@ class Diagnosis:
             )
         if np.isnan(self.max_rhat):
             problems.append(
-                "Convergence cannot be judged without two chains of four finite draws or more."
+                "Convergence cannot be judged without at least two chains of four draws."
             )
         elif self.max_rhat > MAX_RHAT:
             modes = " If that does not help, the posterior has separate modes." * (

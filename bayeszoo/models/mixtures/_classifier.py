@@ -50,6 +50,10 @@ class MixtureClassifier:
         # One rounding for all classes, so that their densities are comparable.
         asked = {"columns": columns, "resolution": options.pop("resolution", None)}
         table, shared = resolve(table.drop(columns=[outcome]), asked)
+        # A class is itself a cluster of the whole table, so the priors are scaled to the whole.
+        scaling = {"centre": table.mean(), "scale": table.std(ddof=0)}
+        priors = {name: values.to_numpy().squeeze() for name, values in scaling.items()}
+        options["priors"] = priors | dict(options.get("priors") or {})
         groups = dict(list(table.groupby(classes.to_numpy())))
         self.fits = {}
         for (label, rows), rng in zip(
