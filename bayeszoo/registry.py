@@ -48,6 +48,11 @@ class Entry:
         """The builder's options, which follow its data."""
         return dict(list(inspect.signature(self.builder, eval_str=True).parameters.items())[1:])
 
+    @property
+    def shipped(self) -> bool:
+        """Whether this is one of the zoo's own models, and not a user's."""
+        return self.name in _shipped()
+
     def complete(self, options: Mapping[str, Any]) -> Options:
         """`options` with their names checked and the defaults filled in."""
         parameters = self.parameters
@@ -95,7 +100,7 @@ def register(
         entry = Entry(builder.__name__, builder, result, example, resolve, methods or {})
         if clashes := RESERVED & entry.parameters.keys():
             raise InputError(f"{entry.name} cannot take {min(clashes)!r}: it is a keyword of fit.")
-        if entry.name in _shipped() and builder.__module__ != _module_of(entry.name):
+        if entry.shipped and builder.__module__ != _module_of(entry.name):
             raise InputError(f"The zoo already has a model named {entry.name!r}.")
         _ENTRIES[entry.name] = entry
         return builder

@@ -294,3 +294,15 @@ def test_ctrl_c_in_a_longer_run_keeps_the_run_before(faithful, monkeypatch):
     with pytest.warns(bz.FitWarning, match="interrupted"):
         fit = bz.fit("dp_mixture", faithful, columns="waiting", random_seed=1)
     assert fit.idata["posterior"].sizes["draw"] == 50
+
+
+def test_a_users_mixture_without_a_density_is_refused():
+    @bz.register
+    def overweight(data):
+        with pm.Model() as model:
+            weights, mu = pm.Data("weights", [0.4, 0.9]), pm.Normal("mu", shape=2)
+            pm.NormalMixture("y", weights, mu, 1.0, observed=data["level"])
+        return model
+
+    with pytest.raises(bz.InputError, match="no density"):
+        bz.fit("overweight", TABLE)

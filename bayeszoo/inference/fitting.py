@@ -78,7 +78,8 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    sampler, thin, result = Sampler(model, settings, method, checked=True), 1, None
+    sampler = Sampler(model, settings, method, checked=recipe.entry.shipped)
+    thin, result = 1, None
     longest = _longest_run(sampler, recipe.data.size)
     try:
         while True:
