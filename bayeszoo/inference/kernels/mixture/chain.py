@@ -17,6 +17,7 @@ from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
 from bayeszoo.inference.kernels.sticks import StickPrior
 
 _SCOUTED_ROWS = 1000
+_FIRST_FINENESS = 2.5
 
 
 def labels_suffice(resolution: Floats) -> bool:
@@ -100,14 +101,12 @@ class Marginal:
     the whole run. While tuning, refusals make the quadrature finer.
     """
 
-    def __init__(
-        self, rows: Floats, resolution: Floats, state: Mixture, fineness: float = 2.5
-    ) -> None:
+    def __init__(self, rows: Floats, resolution: Floats, state: Mixture) -> None:
         self._values, _, self._counts = distinct_rows(rows[~np.isnan(rows).all(axis=1)])
         self._resolution, self._shape = resolution, state.mean.shape
         self.exact = self._lay_out(self._values, self._counts)
         self.moves = marginal_moves_needed(rows)
-        self._summarise(fineness)
+        self._summarise(_FIRST_FINENESS)
 
     def _lay_out(self, values: Floats, counts: Ints) -> Points:
         return lay_out(values, self._resolution, self._shape[1], self._shape[0], counts)[0]
@@ -155,9 +154,9 @@ class Chain:
         state: Mixture,
     ) -> None:
         self.rng, self._rows, self._resolution = rng, rows, resolution
-        self._labels_suffice = labels_suffice(resolution.reshape(state.mean.shape[1:]))
+        exact = labels_suffice(resolution.reshape(state.mean.shape[1:]))
         possible = sticks.free and prior.free_mean and len(state.log_weights) == len(state.mean)
-        use_marginal = possible and (prefers_marginal(rows) or not self._labels_suffice)
+        use_marginal = possible and (prefers_marginal(rows) or not exact)
         self._marginal = Marginal(rows, resolution, state) if use_marginal else None
         self._scouted = False
         self.restart(sticks, prior, state)

@@ -1,4 +1,4 @@
-"""The sampler that draws labels: each cycle starts and ends with the mixture's parameters alone."""
+"""The sampler that draws labels, moves them, and draws the mixture's parameters given them."""
 
 import math
 from typing import NamedTuple
