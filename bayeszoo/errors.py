@@ -16,7 +16,9 @@ class FitWarning(UserWarning):
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     names = {str(item).casefold(): item for item in known}
-    if close := get_close_matches(str(name).casefold(), names, n=1):
+    typed = str(name).casefold()
+    containing = [known for known in names if typed in known.split("_")]
+    if close := get_close_matches(typed, names, n=1) or containing:
         return InputError(f"There is no {kind} {name!r}; did you mean {names[close[0]]!r}?")
     listed = ", ".join(map(repr, list(names.values())[:12])) + ", ..." * (len(names) > 12)
     return InputError(f"There is no {kind} {name!r}; the choices are: {listed or 'none'}.")

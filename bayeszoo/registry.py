@@ -58,7 +58,8 @@ class Entry:
         parameters = self.parameters
         for name in options:
             if name not in parameters:
-                raise unknown(f"{self.name} option", name, [*parameters, *RESERVED - {"executor"}])
+                known = [*parameters, *sorted(RESERVED - {"executor", "name"})]
+                raise unknown(f"{self.name} option", name, known)
         complete = {name: options.get(name, item.default) for name, item in parameters.items()}
         for name, value in complete.items():
             annotation = parameters[name].annotation

@@ -48,7 +48,7 @@ def refused(call, message):
         (GOOD, {"columns": "tiem"}, "did you mean 'time'"),
         (GOOD, {"columns": ["time", "time"]}, "each once"),
         (GOOD, {"colums": "time"}, "did you mean 'columns'"),
-        (GOOD, {"seed": 1}, "random_seed"),
+        (GOOD, {"seed": 1}, "did you mean 'random_seed'"),
         (GOOD, {"covariance": "diag"}, "did you mean 'diagonal'"),
         (GOOD, {"truncation": 1}, "'truncation' must be a whole number from 2"),
         (GOOD, {"truncation": 10**6}, "'truncation' must be a whole number from 2"),

@@ -73,8 +73,10 @@ def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.Data
     """
     if ic not in CRITERIA:
         raise unknown("criterion", ic, CRITERIA)
-    for option in options.keys() - ({"folds", "random_seed"} if ic == "kfold" else set()):
-        raise unknown(f"{ic} option", option, ("folds", "random_seed") if ic == "kfold" else ())
+    known = ("folds", "random_seed") if ic == "kfold" else ()
+    for option in options:
+        if option not in known:
+            raise unknown(f"{ic} option", option, known)
     if (
         not isinstance(fits, Mapping)
         or len(fits) < 2
