@@ -1,6 +1,6 @@
 """What bayeszoo says when the input is at fault, or a fit is not to be trusted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral
 
@@ -22,6 +22,13 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
         return InputError(f"There is no {kind} {name!r}; did you mean {names[close[0]]!r}?")
     listed = ", ".join(map(repr, list(names.values())[:12])) + ", ..." * (len(names) > 12)
     return InputError(f"There is no {kind} {name!r}; the choices are: {listed or 'none'}.")
+
+
+def choose[T](kind: str, name: object, known: Mapping[str, T]) -> T:
+    """The entry of `known` under a name that the user gave."""
+    if not isinstance(name, str) or name not in known:
+        raise unknown(kind, name, known)
+    return known[name]
 
 
 def check_count(name: str, value: object, least: int, most: int | None = None) -> None:

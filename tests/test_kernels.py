@@ -137,16 +137,16 @@ def test_a_kernel_works_where_it_cannot_be_cached():
 def test_the_moves_target_differs_as_the_graphs_logp_does(name):
     model, rng = ours(name), np.random.default_rng(0)
     (step,), origin = bz.steps_for(model), initial_point(model)
-    weights, prior, _ = step.graph.priors(origin)
-    set_process(weights, step._decode(origin).process)
+    weights, prior = step.graph.sticks(step.terms), step.graph.atom_prior(step.terms)
+    set_process(weights, step._state(step.graph.decode(origin)).process)
     logp, gaps = model.compile_logp(mode="FAST_COMPILE", jacobian=False), []
     for _ in range(3):
         point = origin | {n: v + rng.normal(size=v.shape) for n, v in origin.items() if v.ndim}
-        state, tails = step._decode(point), np.zeros(4)
+        state, tails = step._state(step.graph.decode(point)), np.zeros(4)
         sum_tails(state.log_weights, 0, 3, tails)
         target = log_weight_prior(weights, state.log_weights, tails, 0, 3)
         target += sum(log_atom_prior(prior, state, k, np.zeros((1, 1))) for k in range(4))
-        target += log_likelihood(lay_out(step.graph.rows(), np.zeros(1), 1, 4)[0], *state[:3])
+        target += log_likelihood(lay_out(step.observed, np.zeros(1), 1, 4)[0], *state[:3])
         # The kernel's measure is prod(dw / w), and the graph's is that of the sticks.
         gaps.append(logp(point) - (target - state.log_weights.sum() + tails[1:].sum()))
     assert np.ptp(gaps) < 1e-9

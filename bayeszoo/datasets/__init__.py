@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayeszoo.datasets.races import marathon
 from bayeszoo.datasets.reader import read
 from bayeszoo.errors import unknown
 
-__all__ = ["SOURCES", "load", "read"]
+__all__ = ["SOURCES", "load", "marathon", "read"]
 
 SOURCES = {
     "faithful": (
@@ -17,6 +18,10 @@ SOURCES = {
     "galaxies": (
         "Velocities in km/s of 82 galaxies in the Corona Borealis region. Printed in Roeder "
         "(1990), JASA 85, 617-624. The 78th is her 26960, where R's MASS has 26690."
+    ),
+    "marathon": (
+        "4,000 simulated marathon finishes over three years, with age, gender and split times in "
+        "seconds. No real runner is in it."
     ),
     "penguins": (
         "Body measurements of 344 penguins, collected by Kristen Gorman and Palmer Station LTER; "
@@ -30,4 +35,6 @@ def load(name: str) -> pd.DataFrame:
     """An example table. `SOURCES` lists them."""
     if name not in SOURCES:
         raise unknown("data set", name, SOURCES)
+    if name == "marathon":
+        return marathon()
     return pd.read_csv(Path(__file__).with_name(f"{name}.csv"))

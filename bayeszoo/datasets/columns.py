@@ -11,7 +11,7 @@ from pandas.api import types
 from bayeszoo.datasets.reader import FAULTS, folded, read
 from bayeszoo.errors import InputError, unknown
 
-COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights")
+COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights", "age", "gender")
 """The options that name columns, in every model."""
 
 _LARGEST = 1e100  # a sum of squares must not overflow
@@ -62,7 +62,8 @@ def column(table: pd.DataFrame, name: Hashable) -> pd.Series:
     return found
 
 
-def _first(mask: Any, cells: pd.Series) -> str:
+def first_row(mask: Any, cells: pd.Series) -> str:
+    """The first cell under `mask`, for a message."""
     position = int(np.argmax(mask))
     (label,), (value,) = cells.index[[position]].tolist(), cells.iloc[[position]].tolist()
     return f"row {label!r} has {value!r}"
@@ -79,13 +80,30 @@ def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
             raise InputError(fault)
         parsed = pd.to_numeric(cells.astype(object), errors="coerce")
         if (text := parsed.isna() & cells.notna()).any():
-            raise InputError(f"Column {name!r} must hold numbers, but {_first(text, cells)}.")
+            raise InputError(f"Column {name!r} must hold numbers, but {first_row(text, cells)}.")
         cells = parsed
     values = cells.to_numpy(float, na_value=np.nan)
     if (huge := np.abs(values) > _LARGEST).any():
         kind = "finite" if np.isinf(values[huge][0]) else f"smaller than {_LARGEST:g}"
-        raise InputError(f"Column {name!r} must be {kind}, but {_first(huge, cells)}.")
+        raise InputError(f"Column {name!r} must be {kind}, but {first_row(huge, cells)}.")
     return values
+
+
+def complete_numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
+    """A column as floats, for a model that cannot do without any of them."""
+    values = numbers(table, name)
+    refuse_gaps(np.isnan(values), column(table, name))
+    return values
+
+
+def refuse_gaps(missing: Any, cells: pd.Series) -> None:
+    """Name the first row under `missing`, if there is one."""
+    if np.any(missing):
+        (row,) = cells.index[[int(np.argmax(missing))]].tolist()
+        raise InputError(
+            f"Column {cells.name!r} has no value in row {row!r} ({np.sum(missing):,} in all); fill "
+            "or drop such rows."
+        )
 
 
 def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:

@@ -19,6 +19,13 @@ class Truncation(NamedTuple):
     size: int
     pressure: float
 
+    @classmethod
+    def of_sticks(cls, weights: np.ndarray, rows: int) -> "Truncation":
+        """From (draw, slot) weights. The last slot stands for many, so two rows in it matter."""
+        last = weights[:, -1]
+        at_most_one = (1 - last) ** (rows - 1) * (1 + (rows - 1) * last)
+        return cls(weights.shape[1], float(1 - at_most_one.mean()))
+
     @property
     def binds(self) -> bool:
         """Whether that probability is too high to ignore."""

@@ -1,8 +1,8 @@
 """`Fit`: a sampled model, and the verbs that every model has."""
 
 import os
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -15,7 +15,7 @@ from bayeszoo.datasets.columns import as_table, named_columns
 from bayeszoo.errors import InputError
 from bayeszoo.inference import diagnostics, storage, units
 from bayeszoo.inference.display import Report
-from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import generator
 
@@ -33,6 +33,18 @@ class Pointwise(NamedTuple):
 
     blocks: Iterator[np.ndarray]
     place: np.ndarray | slice = slice(None)  # each unit's entry in the blocks laid end to end
+
+
+def stored[F: "Fit"](derive: Callable[[F], xr.Dataset]) -> Callable[[F], xr.Dataset]:
+    """Make a `quantities` method compute once, into a group of `idata` that is saved with it."""
+
+    @wraps(derive)
+    def quantities(fit: F) -> xr.Dataset:
+        if "quantities" not in fit.idata.children:
+            fit.idata["quantities"] = derive(fit)
+        return fit.idata["quantities"].to_dataset()
+
+    return quantities
 
 
 class Fit:
@@ -76,6 +88,24 @@ class Fit:
     def unit(self) -> str:
         """What LOO leaves out."""
         return units.unit_dim(self.model) or "observation"
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        """For what a fit draws after sampling: the same each time, also once saved and loaded."""
+        return np.random.default_rng([self.run["seed"], purpose])
+
+    def _by_draw(self, values: np.ndarray, **coords: Any) -> xr.DataArray:
+        """Label an array whose first axis is the chains laid end to end."""
+        posterior = self.idata["posterior"]
+        coords = {"chain": posterior["chain"].values, "draw": posterior["draw"].values} | coords
+        return xr.DataArray(values.reshape([len(c) for c in coords.values()]), coords, list(coords))
+
+    def _variable(self, name: str) -> np.ndarray:
+        """A variable's draws with the chains laid end to end, whether it was sampled or fixed."""
+        posterior = self.idata["posterior"].to_dataset()
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        if name in posterior:
+            return named_draws(self.model, posterior)[self.model[name]]
+        return over_draws([self.model[name]], named_draws(self.model, posterior), count)[0]
 
     def quantities(self) -> xr.Dataset:
         """What `summary` and `diagnose` judge, by chain and draw; all free of labels."""

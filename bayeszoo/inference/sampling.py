@@ -14,6 +14,7 @@ import xarray as xr
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods.compound import CompoundStep
 from pymc.util import get_random_generator
+from threadpoolctl import threadpool_limits
 
 from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
@@ -152,7 +153,8 @@ class Sampler:
         steps = [copy.copy(self._engine) for _ in rngs]
         for step, rng in zip(steps, rngs, strict=True):
             step.setup_chain(rng, self.tune, self.draws)
-        with ThreadPoolExecutor(self.settings.cores or os.cpu_count()) as pool:
+        cores = self.settings.cores or os.cpu_count()
+        with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
             jobs = [
                 pool.submit(run_chain, step, start, *plan)
                 for step, start in zip(steps, starts, strict=True)

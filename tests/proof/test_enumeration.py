@@ -108,7 +108,8 @@ def test_move_keeps_the_exact_posterior(case, move):
     )
 
     (step,) = bz.steps_for(model)
-    weights, prior, state = step.graph.priors(initial_point(model))
+    weights, prior = step.graph.sticks(step.terms), step.graph.atom_prior(step.terms)
+    state = step._state(step.graph.decode(initial_point(model)))
     chain = Chain(rng, table, np.zeros(columns), weights, prior, state)
     gibbs, out = Gibbs(table, np.zeros(columns), state), chain.blank(1)
     starts, ends = rng.choice(len(exact), 20_000, p=exact), []

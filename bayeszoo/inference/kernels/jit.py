@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 
+LANES = 8
+"""Arrays are padded to whole vectors of this many, which saves the loops their scalar tails."""
+
 
 def source_digest(folder: Path) -> str:
     """Hash of every source file under `folder`."""

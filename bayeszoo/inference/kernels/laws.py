@@ -28,3 +28,9 @@ def log_law(law: Floats, log_x: float) -> float:
     if family == BETA:
         return first * log_x + (second - 1) * math.log1p(-x) if x < 1 else -math.inf
     return log_x if first < x < second else -math.inf
+
+
+@routine
+def log_powered(law: Floats, log_x: float) -> float:
+    """`log_law` when it is `x ** law[3]` that follows the law, as a variance does for a scale."""
+    return log_law(law, law[3] * log_x)

@@ -8,15 +8,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import GaussianMixture
-from bayeszoo.inference.graph import Edge
 from bayeszoo.inference.steps.forms import follows, parameters
-
-
-class Part(NamedTuple):
-    """An expression, and the inputs of the graph's nodes at which it is used."""
-
-    value: Variable
-    edges: list[Edge]
+from bayeszoo.inference.steps.reading import Part, parts
 
 
 class Likelihood(NamedTuple):
@@ -41,8 +34,8 @@ def mixture_likelihood(rv: Variable) -> Likelihood | None:
     """Describe `rv` if it is a mixture of Gaussians."""
     node = rv.owner
     if follows(rv, GaussianMixture):
-        weights, mean, cov = (Part(node.inputs[i], [(node, i)]) for i in (2, 3, 4))
-        return Likelihood(weights, mean, cov, node.inputs[5].data)
+        weights, mean, cov, resolution, _ = parts(rv)
+        return Likelihood(weights, mean, cov, resolution.value.data)
     if not follows(rv, pm.Mixture):
         return None
     weights, components = Part(node.inputs[1], [(node, 1)]), node.inputs[2:]

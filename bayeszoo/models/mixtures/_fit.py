@@ -11,12 +11,12 @@ import xarray as xr
 from scipy.special import digamma, gammaln, softmax
 
 from bayeszoo.datasets.columns import numbers
-from bayeszoo.errors import InputError, check_count, unknown
+from bayeszoo.errors import InputError, check_count, choose
 from bayeszoo.inference.diagnostics import Truncation
-from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
+from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.inference.psis import log_mean_exp
-from bayeszoo.inference.result import Fit, Pointwise
+from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.units import check_size
 from bayeszoo.models.mixtures import _partition
 from bayeszoo.models.mixtures._draws import Draws
@@ -37,29 +37,17 @@ class MixtureFit(Fit):
     def _draws(self) -> Draws:
         return Draws.of(self.model, self.idata["posterior"].to_dataset())
 
-    def _rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.run["seed"], purpose])
-
     def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
         table = self.data if rows is None else rows
         return np.column_stack([numbers(table, name) for name in self.data.columns])
 
-    def _by_draw(self, values: np.ndarray, **coords: Any) -> xr.DataArray:
-        posterior = self.idata["posterior"]
-        coords = {"chain": posterior["chain"].values, "draw": posterior["draw"].values} | coords
-        return xr.DataArray(values.reshape([len(c) for c in coords.values()]), coords, list(coords))
-
+    @stored
     def quantities(self) -> xr.Dataset:
         """Cluster counts, hyperparameters, the log likelihood, and the density at seven rows.
 
         `n_clusters` counts the components that hold a row, and `n_large_clusters` those with over
         1% of the rows. The seven rows lie at quantiles along the data's main direction.
         """
-        if "quantities" not in self.idata.children:
-            self.idata["quantities"] = self._derive_quantities()
-        return self.idata["quantities"].to_dataset()
-
-    def _derive_quantities(self) -> xr.Dataset:
         values, posterior = self._values(None), self.idata["posterior"]
         counts, log_likelihood = self._draws.counts(self._rng(0), values)
         known = values[np.isnan(values).sum(1) == np.isnan(values).sum(1).min()]
@@ -227,9 +215,7 @@ class MixtureFit(Fit):
         from bayeszoo.models.mixtures._plots import PLOTS
 
         kind = kind or ("density" if self.data.shape[1] == 1 else "clusters")
-        if not isinstance(kind, str) or kind not in PLOTS:
-            raise unknown("plot", kind, PLOTS)
-        return PLOTS[kind](self, ax)
+        return choose("plot", kind, PLOTS)(self, ax)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """The clusters, how sure their number is, and how the data were read."""
@@ -260,18 +246,8 @@ class ProcessMixtureFit(MixtureFit):
     """A fitted Dirichlet or Pitman-Yor process mixture, which can always open another cluster."""
 
     def truncation(self) -> Truncation:
-        """The truncation matters when two rows fall in the last slot, which stands for many."""
-        rows, last = len(self.data), self._variable("weights")[:, -1]
-        at_most_one = (1 - last) ** (rows - 1) * (1 + (rows - 1) * last)
-        return Truncation(self.options["truncation"], float(1 - at_most_one.mean()))
-
-    def _variable(self, name: str) -> np.ndarray:
-        """A variable's draws, whether it was sampled or fixed."""
-        posterior = self.idata["posterior"].to_dataset()
-        count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        if name in posterior:
-            return named_draws(self.model, posterior)[self.model[name]]
-        return over_draws([self.model[name]], named_draws(self.model, posterior), count)[0]
+        """See `Truncation.of_sticks`."""
+        return Truncation.of_sticks(self._variable("weights"), len(self.data))
 
     def new_clusters(self, rows: int = 1) -> xr.DataArray:
         """The expected number of new clusters among `rows` more rows, by chain and draw.

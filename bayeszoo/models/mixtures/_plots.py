@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+from bayeszoo.inference.plotting import BAND, PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._fit import MixtureFit
 
 _PANELS = 5  # columns shown
 _DOTS = 5000
-_BAND = (0.055, 0.945)
 
 
 def _colour(cluster: int) -> str:
@@ -47,7 +46,7 @@ def _margin(fit: "MixtureFit", column: int, ax: Axes) -> None:
     draws = fit.density(points).values.reshape(-1, len(grid))
     ax.hist(cells.dropna(), _edges(fit, column), density=True, color="0.87", label="data")
     ax.fill_between(
-        grid, *np.quantile(draws, _BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
+        grid, *np.quantile(draws, BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
     )
     ax.plot(grid, draws.mean(0), color="black", label="posterior mean")
     for cluster, share in enumerate(np.exp(fit.cluster_log_densities(points)).T[: len(PALETTE)]):
@@ -132,7 +131,7 @@ def coclustering(fit: "MixtureFit", ax: Axes | None) -> Figure:
 def sizes(fit: "MixtureFit", ax: Axes | None) -> Figure:
     """Size against rank on log scales, where a power law is a straight line."""
     ranked = fit.cluster_sizes()
-    low, median, high = np.quantile(ranked, [_BAND[0], 0.5, _BAND[1]], axis=0, method="nearest")
+    low, median, high = np.quantile(ranked, [BAND[0], 0.5, BAND[1]], axis=0, method="nearest")
     ranks = np.arange(1, np.count_nonzero(high) + 1)
     with canvas(ax) as axes:
         ax = axes[0, 0]

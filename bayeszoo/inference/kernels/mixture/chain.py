@@ -7,11 +7,11 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import accept
 from bayeszoo.inference.kernels.jit import Floats, Ints
+from bayeszoo.inference.kernels.labels import empty_labelling
 from bayeszoo.inference.kernels.mixture import marginal_moves
 from bayeszoo.inference.kernels.mixture.clusters import Clusters, empty_clusters
 from bayeszoo.inference.kernels.mixture.density import Points, lay_out, log_likelihood
 from bayeszoo.inference.kernels.mixture.gibbs import Plan, run_gibbs
-from bayeszoo.inference.kernels.mixture.label_moves import empty_labelling
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
 from bayeszoo.inference.kernels.sticks import StickPrior
@@ -72,7 +72,8 @@ class Gibbs:
 
     def __init__(self, rows: Floats, resolution: Floats, state: Mixture) -> None:
         self.points, order = lay_out(rows, resolution, state.mean.shape[1], len(state.mean))
-        self.labelling = empty_labelling(rows[order].reshape(-1, *state.mean.shape[1:]), state)
+        blocked = rows[order].reshape(-1, *state.mean.shape[1:])
+        self.labelling = empty_labelling(blocked, len(state.log_weights), len(state.mean))
         self._complete = not (resolution.any() or np.isnan(rows).any())
         self.labelled = False  # the labels go with the chain's state
         self._clusters: tuple[AtomPrior, Clusters] | None = None

@@ -8,14 +8,20 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import add_multinomial, categorical
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, inline_simd, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import (
+    LANES,
+    Floats,
+    Ints,
+    inline,
+    inline_simd,
+    kernel,
+    routine,
+    simd,
+)
 from bayeszoo.inference.kernels.linalg import Layout, extent, make_layout, whiten
 
 CHUNK = 256
 """Rows evaluated at once: their table of components stays in the processor's cache."""
-
-LANES = 8
-"""Points are padded to whole vectors of this many, which saves the loops their scalar tails."""
 
 _INVISIBLE = -37.0  # adding exp(this) to 1 changes nothing
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)

@@ -7,11 +7,11 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import truncated_normal
 from bayeszoo.inference.kernels.jit import Floats, inline, kernel, routine
+from bayeszoo.inference.kernels.labels import Labelling
 from bayeszoo.inference.kernels.linalg import copy, copy_square, extent
 from bayeszoo.inference.kernels.mixture.clusters import Clusters, draw_cov, draw_mean
 from bayeszoo.inference.kernels.mixture.density import Points, draw_labels, list_seen
 from bayeszoo.inference.kernels.mixture.label_moves import (
-    Labelling,
     gather,
     redeal,
     split_or_merge,

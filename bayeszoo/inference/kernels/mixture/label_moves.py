@@ -1,14 +1,13 @@
 """Moves on the rows' labels, with the weights and the means (or whole atoms) integrated out."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.draws import accept, categorical, index_below, shuffle
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
+from bayeszoo.inference.kernels.draws import accept, categorical
+from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, inline, routine
+from bayeszoo.inference.kernels.labels import Labelling, log_placements, pick_pair, relabel, rotate
 from bayeszoo.inference.kernels.mixture.clusters import (
     Clusters,
     clear,
@@ -20,50 +19,14 @@ from bayeszoo.inference.kernels.mixture.clusters import (
     predictive_without,
     refresh,
 )
-from bayeszoo.inference.kernels.mixture.density import LANES
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture, swap_atoms
 from bayeszoo.inference.kernels.sticks import (
     StickPrior,
     log_label_prior,
-    log_swap_ratio,
     reach,
     swap_counts,
     total,
 )
-
-
-class Labelling(NamedTuple):
-    """Complete rows, their labels, and scratch space."""
-
-    rows: Floats  # (row, block, width), missing and rounded cells drawn
-    labels: Ints
-    counts: Ints  # one a weight, so a slot without an atom counts too
-    members: Ints
-    sides: Ints
-    trial: Ints
-    order: Ints
-    place: Ints
-    masses: Floats
-    terms: Floats
-    log_tails: Floats
-
-
-def empty_labelling(rows: Floats, state: Mixture) -> Labelling:
-    """Room for labelling `rows`, shaped (row, block, width), with the slots of `state`."""
-    weights, atoms = len(state.log_weights), len(state.mean)
-    return Labelling(
-        rows=np.array(rows, order="C"),
-        labels=np.zeros(len(rows), np.int64),
-        counts=np.zeros(weights, np.int64),
-        members=np.zeros(len(rows), np.int64),
-        sides=np.zeros(len(rows), np.int64),
-        trial=np.zeros(weights, np.int64),
-        order=np.zeros(atoms, np.int64),
-        place=np.zeros(atoms, np.int64),
-        masses=np.zeros(atoms + LANES),
-        terms=np.ones((3, atoms + LANES)),
-        log_tails=np.zeros(weights),
-    )
 
 
 @routine
@@ -184,23 +147,6 @@ def swap_labels(
 
 
 @routine
-def _pick_pair(rng: Generator, labelling: Labelling) -> int:
-    """List two rows, then the rest of their clusters at random, in `members`; return how many."""
-    labels, members = labelling.labels, labelling.members
-    first = index_below(rng, len(labels))
-    second = (first + 1 + index_below(rng, len(labels) - 1)) % len(labels)
-    members[0], members[1], size = first, second, 2
-    for i in range(len(labels)):
-        if (labels[i] == labels[first] or labels[i] == labels[second]) and first != i != second:
-            members[size] = i
-            size += 1
-    shuffle(rng, members[2:size])
-    for m in range(size):
-        labelling.sides[m] = labels[members[m]] != labels[first]
-    return size
-
-
-@routine
 def _allocate(
     rng: Generator,
     prior: AtomPrior,
@@ -236,48 +182,6 @@ def _allocate(
 
 
 @routine
-def _log_placements(
-    sticks: StickPrior, process: Floats, labelling: Labelling, size: int
-) -> tuple[float, int]:
-    """Weigh each slot at which a cluster of `size` rows could be inserted among `trial`.
-
-    Returns the log of the summed label priors and the number of places, whose shares are left in
-    `masses`. The last atom's slot in `trial` must be empty.
-    """
-    trial, masses = labelling.trial, labelling.masses
-    places = reach(trial[: len(labelling.order)]) + 1
-    trial[places - 1] = size
-    masses[places - 1] = top = log_label_prior(sticks, process, trial)
-    trial[places - 1] = 0
-    beyond = total(trial[places:])
-    for k in range(places - 2, -1, -1):
-        masses[k] = masses[k + 1] + log_swap_ratio(sticks, k, trial[k], size, beyond)
-        top = max(top, masses[k])
-        beyond += trial[k]
-    mass = 0.0
-    for k in range(places):
-        masses[k] = math.exp(masses[k] - top)
-        mass += masses[k]
-    for k in range(places):
-        masses[k] /= mass
-    return top + math.log(mass), places
-
-
-@routine
-def _rotate(order: Ints, source: int, target: int) -> None:
-    """Set `order` to move slot `source` to `target`, shifting those between."""
-    for slot in range(len(order)):
-        order[slot] = slot + (source <= slot < target) - (target < slot <= source)
-    order[target] = source
-
-
-@routine
-def _relabel(labelling: Labelling, members: Ints, homes: tuple[int, int]) -> None:
-    for m in range(len(members)):
-        labelling.labels[members[m]] = homes[labelling.sides[m]]
-
-
-@routine
 def split_or_merge(
     rng: Generator,
     sticks: StickPrior,
@@ -293,7 +197,7 @@ def split_or_merge(
     """
     counts, trial, covs = labelling.counts, labelling.trial, state.cov
     last, spare = len(labelling.order) - 1, len(labelling.order)
-    members = labelling.members[: _pick_pair(rng, labelling)]
+    members = labelling.members[: pick_pair(rng, labelling)]
     kept, other = labelling.labels[members[0]], labelling.labels[members[1]]
     for k in range(len(counts)):
         trial[k] = counts[k]
@@ -303,16 +207,16 @@ def split_or_merge(
         ratio = _allocate(rng, prior, covs, labelling, clusters, members, (kept, last), True)
         ratio -= log_evidence(prior, covs, clusters, kept, kept)
         trial[kept] = clusters.size[spare]
-        placed, places = _log_placements(sticks, state.process, labelling, clusters.size[spare + 1])
+        placed, places = log_placements(sticks, state.process, labelling, clusters.size[spare + 1])
         if not accept(rng, ratio + placed - log_label_prior(sticks, state.process, counts)):
             return
-        _relabel(labelling, members, (kept, last))
-        _rotate(labelling.order, last, categorical(rng, labelling.masses[:places], 1.0))
+        relabel(labelling, members, (kept, last))
+        rotate(labelling.order, last, categorical(rng, labelling.masses[:places], 1.0))
     else:
         for k in range(other, last):
             trial[k] = counts[k + 1]
         trial[last] = 0
-        placed, places = _log_placements(sticks, state.process, labelling, counts[other])
+        placed, places = log_placements(sticks, state.process, labelling, counts[other])
         if other >= places:
             return
         trial[kept - (kept > other)] += counts[other]
@@ -326,8 +230,8 @@ def split_or_merge(
         homes = (kept, other)
         if not ratio > _allocate(rng, prior, covs, labelling, clusters, members, homes, False):
             return
-        _relabel(labelling, members, (kept, kept))
-        _rotate(labelling.order, other, last)
+        relabel(labelling, members, (kept, kept))
+        rotate(labelling.order, other, last)
     _reorder(state, labelling, clusters)
 
 
@@ -342,7 +246,7 @@ def redeal(
 ) -> None:
     """Deal two clusters' rows afresh: this crosses the modes of a mixture with no slot to spare."""
     counts, trial, spare = labelling.counts, labelling.trial, len(labelling.order)
-    members = labelling.members[: _pick_pair(rng, labelling)]
+    members = labelling.members[: pick_pair(rng, labelling)]
     homes = (labelling.labels[members[0]], labelling.labels[members[1]])
     if homes[0] == homes[1]:
         return
@@ -353,5 +257,5 @@ def redeal(
     trial[homes[0]], trial[homes[1]] = clusters.size[spare], clusters.size[spare + 1]
     ratio += log_label_prior(sticks, state.process, trial)
     if accept(rng, ratio - log_label_prior(sticks, state.process, counts)):
-        _relabel(labelling, members, homes)
+        relabel(labelling, members, homes)
         gather(labelling, clusters)

@@ -13,10 +13,19 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import accept, categorical, index_below
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, inline_simd, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import (
+    LANES,
+    Floats,
+    Ints,
+    inline,
+    inline_simd,
+    kernel,
+    routine,
+    simd,
+)
 from bayeszoo.inference.kernels.linalg import Layout, cholesky, copy, copy_square, extent
 from bayeszoo.inference.kernels.mixture.clusters import Clusters, draw_empty_atom
-from bayeszoo.inference.kernels.mixture.density import LANES, Points, log_component, tabulate
+from bayeszoo.inference.kernels.mixture.density import Points, log_component, tabulate
 from bayeszoo.inference.kernels.mixture.state import (
     AtomPrior,
     Mixture,

@@ -1,0 +1,51 @@
+"""Columns of labels, such as groups: their levels, and each row's place among them."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.datasets.columns import column, refuse_gaps
+from bayeszoo.errors import InputError
+
+
+def _spelling(label: Any) -> str:
+    """One spelling for 2011, 2011.0 and '2011 ', which a file or a shell turns into each other."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
+
+
+def _factorised(table: pd.DataFrame, name: Hashable) -> tuple[np.ndarray, list[Any]]:
+    cells = column(table, name)
+    codes, found = pd.factorize(cells)
+    blank = [i for i, label in enumerate(found) if not _spelling(label)]
+    refuse_gaps((codes < 0) | np.isin(codes, blank), cells)
+    return codes, found.tolist()
+
+
+def levels(table: pd.DataFrame, name: Hashable) -> list[Any]:
+    """The labels in a column: sorted, or in the order of its categories."""
+    cells, found = column(table, name), _factorised(table, name)[1]
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        found = cells.cat.remove_unused_categories().cat.categories.tolist()
+    else:
+        found.sort(key=lambda label: (isinstance(label, str), label))
+    spelt = {_spelling(label): label for label in reversed(found)}
+    found = [label for label in found if spelt[_spelling(label)] is label]
+    by_case: dict[str, Any] = {}
+    for label in found:
+        if (other := by_case.setdefault(_spelling(label).casefold(), label)) is not label:
+            raise InputError(f"Column {name!r} has both {other!r} and {label!r}; spell them alike.")
+    return [label.strip() if isinstance(label, str) else label for label in found]
+
+
+def places(labels: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    """Each label's place among the `known`, in any letter case; -1 if it is not there."""
+    place = {_spelling(label).casefold(): i for i, label in enumerate(known)}
+    return np.array([place.get(_spelling(label).casefold(), -1) for label in labels], np.int64)
+
+
+def codes(table: pd.DataFrame, name: Hashable, known: Sequence[Any]) -> np.ndarray:
+    """Each row's place among the `known` labels; -1 for any other label."""
+    rows, found = _factorised(table, name)
+    return places(found, known)[rows]
