@@ -8,8 +8,9 @@ from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.mixture import MixtureStep
+from bayeszoo.inference.steps.shifted import ShiftedStep
 
-_KINDS: tuple[type[KernelStep], ...] = (MixtureStep,)
+_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep)
 _log = logging.getLogger("bayeszoo")
 
 

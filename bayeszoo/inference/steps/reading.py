@@ -95,13 +95,17 @@ class Reading(ABC):
         """`rv`'s unconstrained value."""
         return point[self.model.rvs_to_values[rv].name]
 
+    def random_point(self, rng: np.random.Generator) -> Point:
+        """Unconstrained values near the origin."""
+        return {
+            name: np.asarray(0.5 * rng.standard_normal(value.shape), value.dtype)
+            for name, value in self.origin.items()
+        }
+
     def holds(self, rv: Variable, test: Callable[[np.ndarray, Point, Point], bool]) -> bool:
         """Whether `test(value, terms, first terms)` passes as `rv` alone takes random values."""
         rng = np.random.default_rng(0)
-        point = {
-            name: (0.5 * rng.standard_normal(value.shape)).astype(value.dtype)
-            for name, value in self.origin.items()
-        }
+        point = self.random_point(rng)
         name, first = self.model.rvs_to_values[rv].name, None
         for _ in range(2):
             point[name] = np.asarray(0.5 * rng.standard_normal(point[name].shape))
@@ -187,13 +191,14 @@ class Reading(ABC):
         """Whether no other step's variable affects this one."""
         return parents(self.model, *self.terms.values()) <= {rv for rv, _ in self.claims.values()}
 
-    def given(self, point: Point) -> Point:
-        """The terms with the other steps' variables at `point`.
-
-        The step's own stay at the origin, so that no rounding error depends on them.
-        """
+    def held(self, point: Point) -> Point:
+        """`point` with the step's own variables at the origin, so that no rounding follows them."""
         own = [self.model.rvs_to_values[rv].name for rv, _ in self.claims.values()]
-        terms = self.read(self.origin | {n: v for n, v in point.items() if n not in own})
+        return self.origin | {name: value for name, value in point.items() if name not in own}
+
+    def given(self, point: Point) -> Point:
+        """The terms with the other steps' variables at `point`."""
+        terms = self.read(self.held(point))
         assert terms is not None
         return terms
 

@@ -32,12 +32,24 @@ def quadrature(values: Floats, counts: Ints, fineness: float) -> tuple[Floats, I
     size = np.bincount(bins, counts)
     mean = np.bincount(bins, counts * values) / size
     gap = values - mean[bins]
-    variance, third = ((np.bincount(bins, counts * gap**2 * by) / size)[~alone] for by in (1, gap))
-    lean = third / (2 * variance)
-    upper = np.rint(size[~alone] * (1 - lean / np.sqrt(variance + lean**2)) / 2)
-    upper = np.clip(upper, 1, size[~alone] - 1)
-    lower = size[~alone] - upper
-    below = mean[~alone] - np.sqrt(variance * upper / lower)
-    above = mean[~alone] + np.sqrt(variance * lower / upper)
-    weights = np.concatenate([size[alone], lower, upper]).astype(np.int64)
-    return np.concatenate([mean[alone], below, above]), weights
+    variance, third = (np.bincount(bins, counts * gap**2 * by) / size for by in (1, gap))
+    return two_nodes(size, mean, variance, third, alone)[:2]
+
+
+def two_nodes(
+    size: Floats, mean: Floats, variance: Floats, third: Floats, alone: np.ndarray
+) -> tuple[Floats, Ints, Ints]:
+    """Nodes for bins with these central moments, their counts, and the bin of each.
+
+    A bin that is `alone` has just one value, which is its node.
+    """
+    split = np.flatnonzero(~alone)
+    variance, lean = variance[split], third[split] / (2 * variance[split])
+    upper = np.rint(size[split] * (1 - lean / np.sqrt(variance + lean**2)) / 2)
+    upper = np.clip(upper, 1, size[split] - 1)
+    lower = size[split] - upper
+    below = mean[split] - np.sqrt(variance * upper / lower)
+    above = mean[split] + np.sqrt(variance * lower / upper)
+    counts = np.concatenate([size[alone], lower, upper]).astype(np.int64)
+    bins = np.concatenate([np.flatnonzero(alone), split, split])
+    return np.concatenate([mean[alone], below, above]), counts, bins

@@ -1,0 +1,2 @@
+from bayeszoo.inference.result import Fit
+class RunnerFit(Fit): pass

@@ -1,0 +1,150 @@
+"""The table that `addp` is fitted to: its checks, and the levels of its ages, genders and groups."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.datasets.columns import column, complete_numbers, first_row, measurements, refuse_gaps
+from bayeszoo.datasets.durations import Durations, durations
+from bayeszoo.datasets.labels import codes, levels, places
+from bayeszoo.datasets.reader import folded
+from bayeszoo.errors import InputError, check_count
+from bayeszoo.models.mixtures._table import MAX_SLOTS, rounding_step
+from bayeszoo.registry import Options
+
+MAX_ROWS = 5_000_000
+LIMITS = {"age": 150, "gender": 4, "group": 300}
+"""The most levels of each. A move of the effects costs the cube of their total."""
+
+_BASIS_TERMS = 4
+
+
+def times(table: pd.DataFrame, name: Hashable, signed: bool) -> Durations:
+    """The outcome as a vector, in seconds if it was typed like 3:41:07."""
+    values, clock = durations(table, [name])
+    refuse_gaps(np.isnan(values := values[:, 0]), cells := column(table, name))
+    if not signed and (values <= 0).any():
+        raise InputError(
+            f"Column {name!r} must hold times above 0, but {first_row(values <= 0, cells)}; drop "
+            "rows without a finish, or for an outcome of either sign pass signed=True."
+        )
+    return Durations(values, clock)
+
+
+def places_in(table: pd.DataFrame, role: str, options: Options) -> np.ndarray:
+    """Each row's place among the model's ages, genders or groups, as `role` says."""
+    name, known = options[role], options[f"{role}s"]
+    if role == "age":
+        found = pd.Index(known, float).get_indexer(complete_numbers(table, name))
+        modelled = f"ages ({len(known)} values from {known[0]:g} to {known[-1]:g})"
+    else:
+        found = codes(table, name, known)
+        modelled = f"{role}s ({', '.join(map(repr, known[:8]))}{', ...' * (len(known) > 8)})"
+    if (found < 0).any():
+        raise InputError(
+            f"In column {name!r}, {first_row(found < 0, column(table, name))}, which is not among "
+            f"the model's {modelled}; to model it, fit with it in the option '{role}s'."
+        )
+    return found
+
+
+def _ages(values: np.ndarray, given: Any) -> list[Any]:
+    """Whole ages are modelled through their gaps."""
+    try:
+        ages = np.unique(values if given is None else np.asarray(given, float))
+    except (TypeError, ValueError):
+        ages = np.array([np.nan])
+    if not np.isfinite(ages).all():
+        raise InputError(f"Option 'ages' must be a list of numbers, not {given!r}.")
+    if (ages % 1).any():
+        return ages.tolist()
+    filled = given is None and np.ptp(ages) < LIMITS["age"]
+    return [int(age) for age in (np.arange(ages[0], ages[-1] + 1) if filled else ages)]
+
+
+def _labels(table: pd.DataFrame, role: str, options: Options) -> list[Any]:
+    """The column's own spellings, in the order that the option gives."""
+    found, given = levels(table, options[role]), options[f"{role}s"]
+    if given is None:
+        return found
+    given = list(given) if pd.api.types.is_list_like(given) else [given]
+    if len(set(places(given, given))) < len(given):
+        raise InputError(f"Option '{role}s' must name each label once, not {given}.")
+    return [found[i] if i >= 0 else label for label, i in zip(given, places(given, found), strict=True)]
+
+
+def _default_truncation(rows: int) -> int:
+    """Equally wide components grow in number with the rows."""
+    return 10 * round(min(max(3, rows**0.22), 18))
+
+
+def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+    """The modelled columns alone, and options that list their levels."""
+    options, outcome = dict(options), options["outcome"]
+    roles = [role for role in LIMITS if options[role] is not None or role == "age"]
+    names = [outcome, *(options[role] for role in roles)]
+    if any(map(pd.api.types.is_list_like, names)) or len(set(names)) < len(names):
+        raise InputError(f"Options outcome, age, gender and group each need a column of their own, not {names}.")
+    for role in LIMITS:
+        if role not in roles and options[f"{role}s"] is not None:
+            raise InputError(f"Option '{role}s' needs the option {role!r}, which names its column.")
+    if options["signed"] and options["scale"] == "log":
+        raise InputError("Option scale='log' needs positive values, so it rules out signed=True.")
+    if len(data) > MAX_ROWS:
+        raise InputError(f"The data have {len(data):,} rows, past addp's limit of {MAX_ROWS:,}.")
+    if options["truncation"] is None:
+        options["truncation"] = _default_truncation(len(data))
+    check_count("truncation", options["truncation"], 1, MAX_SLOTS)
+
+    values, clock = times(data, outcome, options["signed"]) if len(data) else (np.zeros(0), False)
+    table = measurements(pd.DataFrame({outcome: values}, data.index), [outcome])
+    if (step := rounding_step(values)) and np.ptp(values) < 100 * step:
+        raise InputError(
+            f"Column {outcome!r} is rounded to steps of {step:g}, too coarsely for a continuous "
+            "model: its components would become spikes on the recorded values."
+        )
+    if options["clock"] is None or clock:
+        options["clock"] = clock or folded(outcome) in ("seconds", "secs", "sec")
+    table[options["age"]] = complete_numbers(data, options["age"])
+    for role in roles:
+        name, given = options[role], options[f"{role}s"]
+        known = _ages(table[name].to_numpy(), given) if role == "age" else _labels(data, role, options)
+        _check_levels(name, role, known)
+        options[f"{role}s"] = known
+        found = places_in(data, role, options)
+        if role != "age":
+            table[name] = pd.Categorical.from_codes(found, known)
+        if role == "gender" and given is None:
+            # The fastest is the reference, so that the gap is positive.
+            options["genders"] = table.groupby(name)[outcome].mean().sort_values().index.tolist()
+            table[name] = table[name].cat.reorder_categories(options["genders"])
+    return table, options
+
+
+def _check_levels(name: Hashable, role: str, known: list[Any]) -> None:
+    if len(known) > LIMITS[role]:
+        advice = "round it, for instance to whole years" if role == "age" else "merge some"
+        raise InputError(
+            f"Column {name!r} has {len(known):,} different values, past the limit of "
+            f"{LIMITS[role]} for {role!r}; {advice}."
+        )
+    if len(known) < 2:
+        advice = "there is no curve to fit" if role == "age" else f"leave out the option {role!r}"
+        raise InputError(f"Column {name!r} has only one value ({known[0]!r}), so {advice}.")
+
+
+def drift_basis(ages: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(age, term): the leading terms of a smooth random curve whose mean over the rows is 0.
+
+    The process has variance 1 and a third of the ages' range as its length scale. Its terms are
+    uncorrelated over the rows, which suits the sampler.
+    """
+    shares = (counts + 1) / (counts + 1).sum()
+    centring = np.eye(len(ages)) - shares
+    cov = centring @ np.exp(-4.5 * (np.subtract.outer(ages, ages) / np.ptp(ages)) ** 2) @ centring.T
+    variances, vectors = np.linalg.eigh(np.sqrt(np.outer(shares, shares)) * cov)
+    leading = slice(-1, -1 - min(_BASIS_TERMS, len(ages) - 1), -1)
+    basis = vectors[:, leading] * np.sqrt(np.abs(variances[leading]) / shares[:, None])
+    return basis * np.where(basis[-1] < 0, -1, 1)
