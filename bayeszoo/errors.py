@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -37,3 +37,9 @@ def check_count(name: str, value: object, least: int, most: int | None = None) -
     if not (whole and least <= value and (most is None or value <= most)):  # type: ignore[operator]
         bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
         raise InputError(f"Option {name!r} must be a whole number {bounds}, not {value!r}.")
+
+
+def check_share(name: str, value: object) -> None:
+    """Refuse an option that is not a number strictly between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"Option {name!r} must be a number between 0 and 1, not {value!r}.")

@@ -8,6 +8,9 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 
+BAND = (0.055, 0.945)
+"""The quantiles of an 89% interval, which is ArviZ's default."""
+
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_PRESSURE = 0.01

@@ -90,6 +90,13 @@ def _erfcx(x: float) -> float:
 
 
 @inline
+def normal_tail(z: float) -> float:
+    """A standard normal's mass above `z`."""
+    smaller = 0.5 * _erfcx(abs(z) * math.sqrt(0.5)) * exp(-0.5 * z * z)
+    return smaller if z > 0 else 1.0 - smaller
+
+
+@inline
 def log_normal_interval(centre: float, half_width: float) -> float:
     """Log of a standard normal's mass within `half_width` of `centre`, far tails included."""
     near = (abs(centre) - half_width) * math.sqrt(0.5)

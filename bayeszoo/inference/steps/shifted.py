@@ -11,7 +11,7 @@ from bayeszoo.inference.graph import Point
 from bayeszoo.inference.kernels.shifted.chain import Chain, Problem, State, draws_needed
 from bayeszoo.inference.kernels.shifted.effects import EffectPrior
 from bayeszoo.inference.kernels.shifted.state import SIGMA, SPREAD, CoefPrior, Components
-from bayeszoo.inference.kernels.shifted.strata import stratify
+from bayeszoo.inference.kernels.shifted.strata import lay_out
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.likelihood_step import LikelihoodStep
 from bayeszoo.inference.steps.shifted_graph import ShiftedGraph
@@ -45,12 +45,16 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
 
     def _coefs(self, mu: np.ndarray, drift: np.ndarray) -> np.ndarray:
         drift = np.reshape(drift, self.terms["drift"].shape)
-        return np.column_stack([np.ravel(mu), drift[:, : None if self._drifts else 0]]).astype(float)
+        return np.column_stack([np.ravel(mu), drift[:, : None if self._drifts else 0]]).astype(
+            float
+        )
 
     def _coef_prior(self) -> CoefPrior:
         graph, terms = self.graph, self.terms
         centre, sd = (
-            self._coefs(*(terms.get(f"{r} {what}", np.ones(terms[r].shape)) for r in ("mu", "drift")))
+            self._coefs(
+                *(terms.get(f"{r} {what}", np.ones(terms[r].shape)) for r in ("mu", "drift"))
+            )
             for what in ("centre", "sd")
         )
         free = np.array([("drift" if m else "mu") in graph.claims for m in range(sd.shape[1])])
@@ -68,32 +72,33 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
     def _effect_prior(self, levels: int) -> EffectPrior:
         """The last block is for the `levels` that move all the components."""
         graph, terms = self.graph, self.terms
-        blocks, position, nugget = [], [], []
+        blocks, position, nugget, start = [], np.zeros(0), np.zeros(0), 0
         laws = np.zeros((len(graph.effects) + 1, 2, 4))
         for block, (name, rv) in enumerate(graph.effects.items()):
             size = self._centre(name, rv).size
             points = terms.get(f"points {name}", np.zeros(size)).ravel()
-            blocks.append((sum(map(len, position)), len(points), size // len(points)))
-            position.append(np.resize(points, size))
+            blocks.append((start, len(points), size // len(points)))
+            position, start = np.append(position, np.resize(points, size)), start + size
             own = 0.0 if f"amplitude {name}" in terms else terms[f"sd {name}"] ** 2
-            nugget.append(np.resize(terms.get(f"nugget {name}", own), size))
+            nugget = np.append(nugget, np.resize(terms.get(f"nugget {name}", own), size))
             for which, role in enumerate(f"{hyper} {name}" for hyper in _HYPERS):
                 if role in graph.claims:
                     laws[block, which] = graph.laws(role, terms)
-        blocks.append((sum(map(len, position)), levels, 1))
-        ends = (np.concatenate([*parts, np.zeros(levels)]) for parts in (position, nugget))
-        return EffectPrior(np.array(blocks), *ends, laws)
+        blocks.append((start, levels, 1))
+        room = (0, levels)
+        return EffectPrior(np.array(blocks), np.pad(position, room), np.pad(nugget, room), laws)
 
     def _problem(self) -> Problem:
         graph, terms, coef_prior = self.graph, self.terms, self._coef_prior()
-        offset, effects = terms["shift"], []
+        offset, effects = terms["shift"].astype(float), []
         for name, rv in graph.effects.items():
-            (index, factor), centre = graph.term(rv, graph.origin), self._centre(name, rv)
-            offset = offset + factor * centre[index]
-            effects.append((index, factor, len(centre)))
+            element, factor = terms[f"element {name}"], terms[f"factor {name}"]
+            centre = self._centre(name, rv)
+            offset = offset + factor * centre[element]
+            effects.append((element, factor, len(centre)))
         basis = terms["basis"][..., : None if self._drifts else 0]
         return Problem(
-            *stratify(self._values, offset, basis, coef_prior.free, effects),
+            *lay_out(self._values, terms["stratum"], offset, basis, coef_prior.free, effects),
             graph.sticks(terms),
             coef_prior,
             self._effect_prior(int(coef_prior.free.sum())),
@@ -107,7 +112,9 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
             return [float(np.ravel(values.get(role, 0.0))[0]) for role in roles]
 
         coefs, scales = self._coefs(values["mu"], values["drift"]), numbers("sigma", "spread")
-        centred = [np.ravel(values[f"effect {n}"]) - self._centre(n, rv) for n, rv in effects.items()]
+        centred = [
+            np.ravel(values[f"effect {n}"]) - self._centre(n, rv) for n, rv in effects.items()
+        ]
         hypers = [numbers(*(f"{hyper} {name}" for hyper in _HYPERS)) for name in effects]
         return State(
             Components(log_weights, coefs, np.array(scales), process),
@@ -122,7 +129,9 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
         for (name, rv), hypers in zip(self.graph.effects.items(), state.hypers, strict=False):
             centre = self._centre(name, rv)
             roles[f"effect {name}"] = centre + state.effects[start : (start := start + len(centre))]
-            roles |= {f"{hyper} {name}": value for hyper, value in zip(_HYPERS, hypers, strict=True)}
+            roles |= {
+                f"{hyper} {name}": value for hyper, value in zip(_HYPERS, hypers, strict=True)
+            }
         return {role: np.array(roles[role]) for role in self.graph.claims}
 
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:

@@ -1,7 +1,6 @@
 """Which variables of a shifted mixture the kernels may sample, and the problem that they pose."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -10,19 +9,13 @@ from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import Smooth
 from bayeszoo.inference.graph import Point, parents, point_function
+from bayeszoo.inference.kernels.shifted.strata import number_alike
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.claims import ARITHMETIC, computed_by
 from bayeszoo.inference.steps.reading import Offer, Part, close, parts
 from bayeszoo.inference.steps.stick_reading import StickReading
 
 _INDEXING = ARITHMETIC | {"AdvancedSubtensor", "AdvancedSubtensor1"}
-
-
-class Term(NamedTuple):
-    """An effect's share of each row's shift: `factor * effect.flat[index]`."""
-
-    index: np.ndarray
-    factor: np.ndarray
 
 
 class ShiftedGraph(StickReading):
@@ -43,7 +36,9 @@ class ShiftedGraph(StickReading):
             self._scale("spread", parts(rv)[1], under="drift")
         # Terms by row are kept apart, since judging a claim evaluates all the others many times.
         self._by_row = {"shift": shift.value, "basis": basis.value}
-        self._shift, self._basis = (point_function(self.model, {n: v}) for n, v in self._by_row.items())
+        self._shift, self._basis = (
+            point_function(self.model, {n: v}) for n, v in self._by_row.items()
+        )
         for rv in filter(parents(self.model, shift.value).__contains__, self.model.free_RVs):
             role, known = f"effect {rv.name}", self._describe_prior(rv)
             judge = partial(self._effect_role, role, rv if known else None)
@@ -72,20 +67,20 @@ class ShiftedGraph(StickReading):
         value = np.broadcast_to(values, int(np.prod(shape))).reshape(shape).astype(float)
         return self._shift(point | {self.model.rvs_to_values[rv].name: value})["shift"]
 
-    def term(self, rv: Variable, point: Point) -> Term:
-        """How `rv` enters the shifts, supposing that it is an effect."""
-        size = self.value_of(rv, self.origin).size
+    def _term(self, rv: Variable) -> tuple[np.ndarray, np.ndarray]:
+        """By row, the element of `rv` that the shift takes and its factor, if `rv` is an effect."""
+        point, size = self.origin, self.value_of(rv, self.origin).size
         base = self._with(point, rv, 0.0)
         factor, numbered = (self._with(point, rv, values) - base for values in (1, np.arange(size)))
         with np.errstate(all="ignore"):
             index = np.nan_to_num(np.rint(numbered / factor))
-        return Term(index.clip(0, size - 1).astype(np.int64), factor)
+        return index.clip(0, size - 1).astype(np.int64), factor
 
     def _effect_role(self, role: str, rv: Variable | None) -> tuple[str, forms.Form | None]:
         if rv is None or not computed_by(self.model, self._by_row["shift"], _INDEXING):
             return role, None
         # The term found at the origin must hold wherever the other variables are.
-        (index, factor), rng = self.term(rv, self.origin), np.random.default_rng(0)
+        (index, factor), rng = self._term(rv), np.random.default_rng(0)
         point = self.random_point(rng)
         values = rng.standard_normal(self.value_of(rv, point).size)
         base = self._with(point, rv, 0.0)
@@ -104,6 +99,15 @@ class ShiftedGraph(StickReading):
         return super().self_contained and parents(self.model, *self._by_row.values()) <= claimed
 
     def given(self, point: Point) -> Point:
-        """Also each row's basis, and its shift with the claimed effects at 0."""
-        held = self.held(point)
-        return super().given(point) | self._shift(held) | self._basis(held)
+        """Also each row's stratum, and by stratum the basis, the shift with the claimed effects at
+        0, and each effect's element and factor.
+        """
+        held, rows = self.held(point), self.observed().size
+        by_row = self._shift(held)
+        for name, rv in self.effects.items():
+            by_row[f"element {name}"], by_row[f"factor {name}"] = self._term(rv)
+        basis = self._basis(held)["basis"]
+        basis = np.broadcast_to(basis, (rows, basis.shape[-1]))
+        stratum, examples = number_alike([*basis.T, *by_row.values()], rows)
+        by_stratum = {name: np.broadcast_to(v, rows)[examples] for name, v in by_row.items()}
+        return super().given(point) | by_stratum | {"basis": basis[examples], "stratum": stratum}

@@ -1,4 +1,4 @@
-"""The table that `addp` is fitted to: its checks, and the levels of its ages, genders and groups."""
+"""The table that `addp` is fitted to: its checks, and its ages, genders and groups."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -72,7 +72,9 @@ def _labels(table: pd.DataFrame, role: str, options: Options) -> list[Any]:
     given = list(given) if pd.api.types.is_list_like(given) else [given]
     if len(set(places(given, given))) < len(given):
         raise InputError(f"Option '{role}s' must name each label once, not {given}.")
-    return [found[i] if i >= 0 else label for label, i in zip(given, places(given, found), strict=True)]
+    return [
+        found[i] if i >= 0 else label for label, i in zip(given, places(given, found), strict=True)
+    ]
 
 
 def _default_truncation(rows: int) -> int:
@@ -86,7 +88,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     roles = [role for role in LIMITS if options[role] is not None or role == "age"]
     names = [outcome, *(options[role] for role in roles)]
     if any(map(pd.api.types.is_list_like, names)) or len(set(names)) < len(names):
-        raise InputError(f"Options outcome, age, gender and group each need a column of their own, not {names}.")
+        raise InputError(
+            f"Options outcome, age, gender and group each need a column of their own, not {names}."
+        )
     for role in LIMITS:
         if role not in roles and options[f"{role}s"] is not None:
             raise InputError(f"Option '{role}s' needs the option {role!r}, which names its column.")
@@ -110,7 +114,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     table[options["age"]] = complete_numbers(data, options["age"])
     for role in roles:
         name, given = options[role], options[f"{role}s"]
-        known = _ages(table[name].to_numpy(), given) if role == "age" else _labels(data, role, options)
+        known = (
+            _ages(table[name].to_numpy(), given) if role == "age" else _labels(data, role, options)
+        )
         _check_levels(name, role, known)
         options[f"{role}s"] = known
         found = places_in(data, role, options)

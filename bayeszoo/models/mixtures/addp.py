@@ -125,6 +125,14 @@ def addp(
 
         times = pm.Data("outcome", data[outcome], dims="row")
         ShiftedMixture(
-            "x", weights, mu, sigma, shift, **own_curves, log=scale == "log", observed=times, dims="row"
+            "x",
+            weights,
+            mu,
+            sigma,
+            shift,
+            **own_curves,
+            log=scale == "log",
+            observed=times,
+            dims="row",
         )
     return model

@@ -12,7 +12,13 @@ from bayeszoo.inference.kernels.laws import FIXED
 from bayeszoo.inference.kernels.shifted import component_moves
 from bayeszoo.inference.kernels.shifted.component_moves import Plan, run_components
 from bayeszoo.inference.kernels.shifted.density import Rows, log_likelihood, make_cells
-from bayeszoo.inference.kernels.shifted.effects import Design, EffectPrior, ridge_fit, run_effects, shifts
+from bayeszoo.inference.kernels.shifted.effects import (
+    Design,
+    EffectPrior,
+    ridge_fit,
+    run_effects,
+    shifts,
+)
 from bayeszoo.inference.kernels.shifted.effects import Plan as EffectPlan
 from bayeszoo.inference.kernels.shifted.nodes import Nodes, node_log_likelihood, summarise
 from bayeszoo.inference.kernels.shifted.state import SIGMA, SPREAD, CoefPrior, Components
@@ -56,7 +62,10 @@ class Work(NamedTuple):
 
 def work_needed(rows: int) -> Work:
     """About enough to forget half of the last draw."""
-    return Work(1, 4 + int(5*rows**0.33), 3 + 0.15 * math.sqrt(rows), 3, 2, 30)
+    cycles, steps = (1, 20) if rows <= 30_000 else (2, 45)
+    return Work(
+        cycles, (40 + int(2 * rows**0.33)) // cycles, 4 + 0.07 * math.sqrt(rows), 2, 2, steps
+    )
 
 
 def draws_needed(rows: int) -> tuple[int, int]:
@@ -82,7 +91,7 @@ class Chain:
     def shares(self) -> Floats:
         """How often to try each kind of move on the components."""
         shares = np.zeros(3)
-        shares[component_moves.GLIDE], shares[component_moves.RECOUNT] = 1, 2
+        shares[component_moves.GLIDE], shares[component_moves.RECOUNT] = 1, 1
         shares[component_moves.STRETCH] = self.problem.coef_prior.laws[SPREAD, 0] != FIXED
         return shares
 
@@ -92,6 +101,8 @@ class Chain:
     def _move_effects(self, tuning: bool, greedy: bool) -> float:
         """Returns the log likelihood reached."""
         (rows, design, _, prior, effect_prior), (now, effects, hypers) = self.problem, self.state
+        if not len(self._anchor):
+            return log_likelihood(rows, design.offset, *now[:2], now.scales[SIGMA])
         sd = prior.sd.copy()
         if prior.laws[SPREAD, 0] != FIXED:
             sd[:, 1:] = now.scales[SPREAD]
@@ -104,7 +115,9 @@ class Chain:
         # The anchor holds where the mixture's mean should be, which no move of the levels changes.
         mean = np.append(0 * effects, np.exp(now.log_weights) @ now.coefs[:, prior.free])
         work, walking = self.work, effect_prior.laws[..., 0].any() and not greedy
-        plan = EffectPlan(work.redraws, self._boldness, work.walks * int(walking), work.steps, greedy)
+        plan = EffectPlan(
+            work.redraws, self._boldness, work.walks * int(walking), work.steps, greedy
+        )
         fit, accepted = run_effects(
             self.rng, cells, rows, design, effect_prior, together, hypers, self._anchor - mean, plan
         )
@@ -126,7 +139,9 @@ class Chain:
         nodes, proposal = summarise(rows, shift, self._width, len(now.coefs)), _copy(now)
         step, duration = (0.15, 1.5) if greedy else (self._step, self.work.duration)
         plan = Plan(self.shares(), self.work.moves, step, duration, greedy)
-        tried, accepted = run_components(self.rng, sticks, prior, proposal, nodes, _leverage(nodes), plan)
+        tried, accepted = run_components(
+            self.rng, sticks, prior, proposal, nodes, _leverage(nodes), plan
+        )
         before, after = ((*s[:2], s.scales[SIGMA]) for s in (now, proposal))
         error = log_likelihood(rows, shift, *after) - node_log_likelihood(nodes, *after)
         error -= fit - node_log_likelihood(nodes, *before)

@@ -22,9 +22,9 @@ AMPLITUDE, LENGTH = 0, 1
 
 
 class Design(NamedTuple):
-    """A stratum's shift is `offset + sum(factor * effects[index])`."""
+    """A stratum's shift is `offset + sum(factor * effects[element])`."""
 
-    index: Ints  # (stratum, term)
+    element: Ints  # (stratum, term)
     factor: Floats
     offset: Floats
     gram: Floats  # (effect, effect): the design's cross product over the rows
@@ -55,8 +55,8 @@ class Plan(NamedTuple):
 def _set_shifts(design: Design, effects: Floats, out: Floats) -> None:
     for stratum in range(len(out)):
         out[stratum] = design.offset[stratum]
-        for term in range(design.index.shape[1]):
-            out[stratum] += design.factor[stratum, term] * effects[design.index[stratum, term]]
+        for term in range(design.element.shape[1]):
+            out[stratum] += design.factor[stratum, term] * effects[design.element[stratum, term]]
 
 
 @kernel
@@ -106,6 +106,8 @@ def _set_covariance(prior: EffectPrior, start: int, hypers: Floats, out: Floats)
 def _set_precision(prior: EffectPrior, block: int, hypers: Floats, precision: Floats) -> float:
     """Fill in one block; return the terms of its log prior that do not involve the effects."""
     start, size, repeats = prior.blocks[block]
+    if not size:
+        return 0.0
     cov, value = np.zeros((size, size)), 0.0
     _set_covariance(prior, start, hypers, cov)
     lower = np.linalg.cholesky(cov)
@@ -130,15 +132,15 @@ def _set_precision(prior: EffectPrior, block: int, hypers: Floats, precision: Fl
 @routine
 def _gather(design: Design, scores: Floats, out: Floats) -> None:
     for stratum in range(len(scores)):
-        for term in range(design.index.shape[1]):
-            out[design.index[stratum, term]] += design.factor[stratum, term] * scores[stratum]
+        for term in range(design.element.shape[1]):
+            out[design.element[stratum, term]] += design.factor[stratum, term] * scores[stratum]
 
 
 def ridge_fit(rows: Rows, design: Design) -> Floats:
     """A first anchor, from the data alone. Only the levels, if there are any, go unshrunk."""
     residuals = rows.values - design.offset[rows.stratum]
     sums = np.bincount(rows.stratum, residuals, len(design.offset))[:, None] * design.factor
-    linear = np.bincount(design.index.ravel(), sums.ravel(), len(design.gram))
+    linear = np.bincount(design.element.ravel(), sums.ravel(), len(design.gram))
     everywhere = np.diag(design.gram) == len(residuals)
     return np.linalg.solve(design.gram + np.diag(np.where(everywhere, 1e-6, 1.0)), linear)
 
@@ -212,20 +214,27 @@ def _log_evidence(gaussian: _Gaussian, around: _Place) -> float:
 def _walk(
     rng: Generator, prior: EffectPrior, now: _Gaussian, around: _Place, steps: int
 ) -> _Gaussian:
-    """A random walk of the hyperparameters under the approximation, one block at a time."""
+    """A random walk of the hyperparameters under the approximation, one block at a time.
+
+    At least one of them must be sampled.
+    """
     evidence, stride = _log_evidence(now, around), 0.1 ** (rng.random() ** 4)
-    for _ in range(steps):
-        hypers, block, moves = now.hypers.copy(), index_below(rng, len(now.hypers)), False
-        size = stride * 0.3 ** rng.random()
-        for which in range(2):
-            if prior.laws[block, which, 0] != FIXED:
-                change = size * (0.6 if which == LENGTH else 1.5) * rng.standard_normal()
-                hypers[block, which], moves = hypers[block, which] * math.exp(change), True
-        if moves:
-            trial = _condition(prior, now, hypers)
-            trial_evidence = _log_evidence(trial, around)
-            if accept(rng, trial_evidence - evidence):
-                now, evidence = trial, trial_evidence
+    while steps:
+        block, which = divmod(index_below(rng, now.hypers.size), 2)
+        if prior.laws[block, which, 0] == FIXED:
+            continue
+        hypers, steps = now.hypers.copy(), steps - 1
+        longer = stride * 0.8 * 0.2 ** rng.random() * rng.standard_normal()
+        if prior.laws[block, LENGTH, 0] != FIXED:
+            hypers[block, LENGTH] *= math.exp(longer)
+        if prior.laws[block, AMPLITUDE, 0] != FIXED:
+            higher = stride * 1.8 * 0.3 ** rng.random() * rng.standard_normal()
+            # A longer curve needs a larger amplitude to bend as much.
+            hypers[block, AMPLITUDE] *= math.exp(higher + rng.random() * longer)
+        trial = _condition(prior, now, hypers)
+        trial_evidence = _log_evidence(trial, around)
+        if accept(rng, trial_evidence - evidence):
+            now, evidence = trial, trial_evidence
     return now
 
 
@@ -273,7 +282,10 @@ def run_effects(
             noise = rng.standard_normal()
             z[i], log_ratio = kept * z[i] + math.sqrt(fresh) * noise, log_ratio + 0.5 * noise**2
         there = _visit(cells, rows, design, curvature, _unstandardised(now, here, z))
-        start, end = _standardised(now, there, here.effects), _standardised(now, there, there.effects)
+        start, end = (
+            _standardised(now, there, here.effects),
+            _standardised(now, there, there.effects),
+        )
         for i in range(len(z)):
             log_ratio -= 0.5 * (start[i] - kept * end[i]) ** 2 / fresh
         gain = there.fit - _half_square(now.precision, there.effects)

@@ -20,7 +20,7 @@ from bayeszoo.inference.kernels.draws import accept
 from bayeszoo.inference.kernels.jit import Floats, inline, kernel, routine
 from bayeszoo.inference.kernels.laws import FIXED, log_powered
 from bayeszoo.inference.kernels.linalg import copy
-from bayeszoo.inference.kernels.shifted.nodes import Nodes, node_log_likelihood, tabulate
+from bayeszoo.inference.kernels.shifted.nodes import Nodes, node_log_likelihood, standardise
 from bayeszoo.inference.kernels.shifted.state import (
     SIGMA,
     CoefPrior,
@@ -69,6 +69,7 @@ def _read_tau(flight: Flight) -> None:
 @routine
 def _coast(prior: CoefPrior, state: Components, flight: Flight, time: float) -> None:
     """The flow of the coefficients' kinetic energy, which depends on the weights and sigma."""
+    swell = flight.swell[0]
     for m in range(len(prior.free)):
         if prior.free[m]:
             per_row = flight.leverage[m] / state.scales[SIGMA] ** 2
@@ -78,7 +79,8 @@ def _coast(prior: CoefPrior, state: Components, flight: Flight, time: float) -> 
                 state.coefs[k, m] += time * drive * lightness
                 reaction = time * (drive * drive * lightness - 1) * informed * lightness
                 flight.push[k] += 0.5 * reaction * flight.rate[k]
-                flight.swell[0] -= reaction
+                swell -= reaction
+    flight.swell[0] = swell
 
 
 @routine
@@ -99,24 +101,29 @@ def _pull_of_sticks(sticks: StickPrior, flight: Flight, time: float) -> None:
 
 
 @routine
-def _weigh_residuals(nodes: Nodes, slots: int, shares: Floats, loads: Floats) -> float:
-    """Turn `z` into `table * z` and fill the rest; return the sum of squared residuals."""
-    squares = nodes.top
-    for p in range(len(shares)):
-        shares[p], squares[p] = nodes.counts[p] / nodes.total[p], 0.0
+def _weigh(nodes: Nodes, log_size: Floats, coefs: Floats, sigma: float, loads: Floats) -> float:
+    """Set `table` to the weighted densities, `z` to them times the residuals, and `loads` to each
+    node's features times its rows over its density. Returns the rows' sum of squared residuals.
+    """
+    total, squares, size = nodes.total, nodes.top, len(nodes.values)
+    for p in range(size):
+        total[p], squares[p] = 1e-200, 0.0
+    for slot in range(len(log_size)):
+        z, row, height = nodes.z[slot], nodes.table[slot], log_size[slot]
+        standardise(nodes, coefs[slot], sigma, z)
+        for p in range(size):
+            residual = z[p]
+            row[p] = density = special.exp(height - 0.5 * residual * residual)
+            z[p] = density * residual
+            total[p] += density
+            squares[p] += density * residual * residual
+    value = 0.0
     for m in range(len(loads)):
-        for p in range(len(shares)):
-            loads[m, p] = shares[p] * nodes.features[m, p]
-    for slot in range(slots):
-        z, row = nodes.z[slot], nodes.table[slot]
-        for p in range(len(shares)):
-            weighted = row[p] * z[p]
-            squares[p] += weighted * z[p]
-            z[p] = weighted
-    total = 0.0
-    for p in range(len(shares)):
-        total += shares[p] * squares[p]
-    return total
+        for p in range(size):
+            loads[m, p] = nodes.features[m, p] * nodes.counts[p] / total[p]
+    for p in range(size):
+        value += loads[0, p] * squares[p]
+    return value
 
 
 @kernel
@@ -130,10 +137,9 @@ def _kick(
 ) -> None:
     """Apply the forces. They need only be a function of the position, not exact."""
     slots, sigma = len(flight.tau), state.scales[SIGMA]
-    tabulate(nodes, flight.log_size, state.coefs, sigma)
-    shares, loads = np.empty(len(nodes.values)), np.empty(nodes.features.shape)
-    squares = _weigh_residuals(nodes, slots, shares, loads)
-    taken = np.dot(nodes.table[:slots], shares)
+    loads = np.empty(nodes.features.shape)
+    squares = _weigh(nodes, flight.log_size, state.coefs, sigma, loads)
+    taken = np.dot(nodes.table[:slots], loads[0])
     for m in range(len(loads)):
         pull = np.dot(nodes.z[:slots], loads[m])
         for k in range(slots):
@@ -219,7 +225,9 @@ def _take_off(
         for m in range(features):
             flight.precision[k, m] = coef_sd(prior, state, k, m) ** -2
             informed = flight.size[k] * leverage[m] / state.scales[SIGMA] ** 2
-            flight.drive[k, m] = math.sqrt(flight.precision[k, m] + informed) * rng.standard_normal()
+            flight.drive[k, m] = (
+                math.sqrt(flight.precision[k, m] + informed) * rng.standard_normal()
+            )
     flight.swell[0] = math.sqrt(_sigma_mass(flight)) * rng.standard_normal()
     if sticks.free:
         _read_tau(flight)

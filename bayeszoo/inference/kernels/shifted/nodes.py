@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.draws import add_multinomial
-from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, kernel, routine
+from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, inline, kernel, routine
 from bayeszoo.inference.kernels.mixture.summary import two_nodes
 from bayeszoo.inference.kernels.shifted.density import Rows
 
@@ -73,20 +73,26 @@ def summarise(rows: Rows, shift: Floats, width: float, slots: int) -> Nodes:
     )
 
 
+@inline
+def standardise(nodes: Nodes, coefs: Floats, sigma: float, z: Floats) -> None:
+    """Set `z` to the nodes' distances from one component, in sigmas."""
+    values, mean, unit = nodes.values, coefs[0], 1 / sigma
+    for p in range(len(z)):
+        z[p] = (values[p] - mean) * unit
+    for m in range(1, len(coefs)):
+        feature, slope = nodes.features[m], coefs[m] * unit
+        for p in range(len(z)):
+            z[p] -= slope * feature[p]
+
+
 @routine
-def tabulate(nodes: Nodes, log_weights: Floats, coefs: Floats, sigma: float) -> None:
-    """Fill the scratch space for as many leading slots as there are `log_weights`."""
-    top, total, values, size = nodes.top, nodes.total, nodes.values, len(nodes.values)
+def _tabulate(nodes: Nodes, log_weights: Floats, coefs: Floats, sigma: float) -> None:
+    top, total, size = nodes.top, nodes.total, len(nodes.values)
     for p in range(size):
         top[p], total[p] = -1e300, 0.0
     for slot in range(len(log_weights)):
-        z, height, mean, unit = nodes.z[slot], log_weights[slot], coefs[slot, 0], 1 / sigma
-        for p in range(size):
-            z[p] = (values[p] - mean) * unit
-        for m in range(1, coefs.shape[1]):
-            feature, slope = nodes.features[m], coefs[slot, m] * unit
-            for p in range(size):
-                z[p] -= slope * feature[p]
+        z, height = nodes.z[slot], log_weights[slot]
+        standardise(nodes, coefs[slot], sigma, z)
         for p in range(size):
             value = height - 0.5 * z[p] * z[p]
             top[p] = value if value > top[p] else top[p]
@@ -100,7 +106,7 @@ def tabulate(nodes: Nodes, log_weights: Floats, coefs: Floats, sigma: float) -> 
 @kernel
 def node_log_likelihood(nodes: Nodes, log_weights: Floats, coefs: Floats, sigma: float) -> float:
     """The nodes' log likelihood, up to a constant."""
-    tabulate(nodes, log_weights, coefs, sigma)
+    _tabulate(nodes, log_weights, coefs, sigma)
     value = 0.0
     for p in range(len(nodes.values)):
         value += nodes.counts[p] * (nodes.top[p] + math.log(nodes.total[p] / sigma))
@@ -113,7 +119,7 @@ def draw_counts(
 ) -> Ints:
     """The rows that each slot takes."""
     counts = np.zeros(len(log_weights), np.int64)
-    tabulate(nodes, log_weights, coefs, sigma)
+    _tabulate(nodes, log_weights, coefs, sigma)
     for p in range(len(nodes.values)):
         add_multinomial(rng, int(nodes.counts[p]), nodes.table[:, p], nodes.total[p], counts)
     return counts
