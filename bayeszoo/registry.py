@@ -67,6 +67,8 @@ class Entry:
                 raise InputError(f"{self.name} needs the option {name!r}.")
             if get_origin(annotation) is Literal and value not in get_args(annotation):
                 raise unknown(name, value, get_args(annotation))
+            if annotation is bool and value not in (True, False):
+                raise InputError(f"Option {name!r} must be True or False, not {value!r}.")
         return complete
 
 

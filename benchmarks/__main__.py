@@ -1,4 +1,5 @@
 import warnings
+from pathlib import Path
 
 from cyclopts import App
 
@@ -30,6 +31,30 @@ def large(rows: int = 250_000):
     from benchmarks import whole
 
     whole.large(rows)
+
+
+@app.command
+def marathon(path: Path, *, speed_dependent: bool = False):
+    """addp on the years up to 2011 of a file with the columns year, gender, age and seconds."""
+    from benchmarks import runners
+
+    runners.marathon(path, speed_dependent=speed_dependent)
+
+
+@app.command
+def marathon_scaling(*rows: int):
+    """addp on simulated races; by default of 250,000 and 2,500,000 rows."""
+    from benchmarks import runners
+
+    runners.scaling(*rows or (250_000, 2_500_000))
+
+
+@app.command
+def marathon_peer(path: Path):
+    """addp beside NIMBLE, on 10,000 rows of the file that `marathon` takes."""
+    from benchmarks import runners
+
+    runners.peer(path)
 
 
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence

@@ -69,3 +69,31 @@ def compare(case):
         ratios = rates["bayeszoo"] / np.max(peers, axis=0)
         verdict = "met" if ratios.min() >= TARGETS[case] else "MISSED"
         print(f"\n{ratios[0]:.1f}x and {ratios[1]:.1f}x the best BNPmix: target {verdict}")
+
+
+def race(ours, peers, target):
+    """Print our run and the peers', given as {name: (R package or None, function)}.
+
+    The figure is the least ESS a second over all that a run judges.
+    """
+    print(
+        "| sampler | least ESS/s | least ESS | R-hat | means | CPU s | set-up s |\n"
+        + "|---" * 7
+        + "|"
+    )
+    rates = []
+    for name, (package, sampler) in ({"bayeszoo": (None, lambda: ours)} | peers).items():
+        if package and not samplers.r_has(package):
+            print(f"| {name} | skipped: R has no {package} | | | | | |")
+            continue
+        run = sampler()
+        judged = np.dstack([run.density, run.count])
+        rate, rhat = _efficiency(judged, run.seconds)
+        rates.append(rate)
+        means = ", ".join(f"{mean:.3g}" for mean in judged.mean((0, 1)))
+        cells = f"{rate:.3g} | {rate * run.seconds:.0f} | {rhat:.3f} | {means}"
+        print(f"| {name} | {cells} | {run.seconds:.0f} | {run.compiling:.0f} |", flush=True)
+    # A peer counts even if it has not converged, which can only flatter it.
+    if rates[1:]:
+        ratio = rates[0] / max(rates[1:])
+        print(f"\n{ratio:,.0f}x the best peer: target {'met' if ratio >= target else 'MISSED'}")

@@ -21,7 +21,7 @@ _PYMC = (
     "pm.sample(model=model, step=bz.steps_for(model), chains=4, cores=2, random_seed=1, "
     "quiet=True, compute_convergence_checks=False)"
 )
-_HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
+HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
 
 
 def measure(label, arguments, folder, cold=False):
@@ -50,7 +50,7 @@ def measure(label, arguments, folder, cold=False):
 
 def zoo():
     """Every model on its example through each interface, and on ten times the rows."""
-    print(_HEADER)
+    print(HEADER)
     for name in bz.list_models().index:
         data, options = bz.example(name)
         fill = {"name": name, "options": options}
@@ -98,7 +98,7 @@ def large(rows):
 
     At 250,000 rows the targets are 60 CPU seconds and 1 GB for the fit, and again for the criteria.
     """
-    print(_HEADER)
+    print(HEADER)
     values = simulated(rows)
     warm = bz.fit("dp_mixture", values[:3000], draws=10, tune=1, progressbar=False)
     warm.loo()

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.inference import psis, units
-from bayeszoo.inference.sampling import Sampler
+from bayeszoo.inference.sampling import Sampler, Settings
 from bayeszoo.inference.starts import initial_point
 from tests.proof.harness import LIMIT, z_against
 
@@ -281,6 +281,14 @@ def test_building_leaves_the_callers_model_alone(faithful):
     assert not own.named_vars
 
 
+def test_a_doubled_run_is_the_longer_run_thinned(faithful):
+    model = bz.build("dp_mixture", faithful, columns="waiting")
+    short, long = (Sampler(model, Settings(draws, 10, 2)) for draws in (20, 40))
+    short.run(np.random.default_rng(1))
+    doubled, whole = short.double(2), long.run(np.random.default_rng(1))
+    assert (doubled["posterior"]["mu"].values == whole["posterior"]["mu"].values[:, 1::2]).all()
+
+
 def test_ctrl_c_in_a_longer_run_keeps_the_run_before(faithful, monkeypatch):
     run = Sampler.run
 
@@ -290,6 +298,7 @@ def test_ctrl_c_in_a_longer_run_keeps_the_run_before(faithful, monkeypatch):
         return run(self, rng, thin)
 
     monkeypatch.setattr(Sampler, "run", interrupted_when_thinning)
+    monkeypatch.setattr(Sampler, "double", lambda self, thin: self.run(None, thin))
     monkeypatch.setattr("bayeszoo.inference.steps.mixture.draws_needed", lambda rows: (50, 50))
     with pytest.warns(bz.FitWarning, match="interrupted"):
         fit = bz.fit("dp_mixture", faithful, columns="waiting", random_seed=1)

@@ -82,7 +82,8 @@ def _step_by_step(step: Any, point: Point, draws: int, thin: int) -> Trace:
     )
 
 
-def _joined(blocks: list[Point]) -> Point:
+def join(blocks: list[Point]) -> Point:
+    """Blocks of draws, end to end."""
     return {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]} if blocks else {}
 
 
@@ -113,4 +114,4 @@ def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: 
             left -= size
             pace = _BLOCK_SECONDS / max(time.perf_counter() - began, 1e-6)
             size = max(1, int(size * min(pace, 16)))
-    return Trace(_joined([b.values for b in blocks]), _joined([b.stats for b in blocks]))
+    return Trace(join([b.values for b in blocks]), join([b.stats for b in blocks]))

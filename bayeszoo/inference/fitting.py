@@ -30,6 +30,8 @@ from bayeszoo.inference.sampling import (
 ENLARGEMENTS = 2
 """How often a default truncation may be enlarged, each time fourfold if memory allows."""
 
+_SETTLED = 1.05
+
 
 def _result(recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]) -> Fit:
     return (recipe.entry.result or Fit)(recipe, model, idata, run)
@@ -79,11 +81,12 @@ def run_recipe(
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
     sampler = Sampler(model, settings, method, checked=recipe.entry.shipped)
-    thin, result = 1, None
+    thin, result, settled = 1, None, False
     longest = _longest_run(sampler, recipe.data.size)
     try:
         while True:
-            latest = _result(recipe, model, sampler.run(rng, thin), run)
+            tree = sampler.double(thin) if settled else sampler.run(rng, thin)
+            latest = _result(recipe, model, tree, run)
             if latest.idata["posterior"].attrs["interrupted"]:
                 result = max(filter(None, (latest, result)), key=_steps_taken)
                 raise KeyboardInterrupt
@@ -94,9 +97,11 @@ def run_recipe(
             hopeless = thin == longest or np.isnan(diagnosis.max_rhat)
             if settings.draws or hopeless or (diagnosis.mixed and not diagnosis.divergences):
                 return result
-            # R-hat passes reliably at twice the required ESS. Thinning keeps the trace's size.
-            growth = min(max(math.ceil(2.5 * MIN_ESS / diagnosis.min_ess), 2), 8)
-            thin = min(thin * growth, longest)
+            # Chains that nearly agree go on. Others start afresh, since R-hat passes reliably only
+            # at twice the required ESS. Thinning keeps the trace's size.
+            settled = sampler.can_double and diagnosis.max_rhat < _SETTLED
+            doublings = 1 if settled else math.ceil(math.log2(2.5 * MIN_ESS / diagnosis.min_ess))
+            thin = min(thin * 2 ** min(max(doublings, 1), 3), longest)
     except KeyboardInterrupt:
         if result is None:
             raise

@@ -17,7 +17,7 @@ from pymc.util import get_random_generator
 from threadpoolctl import threadpool_limits
 
 from bayeszoo.errors import FitWarning, InputError, check_count, unknown
-from bayeszoo.inference.chains import Trace, Watch, run_chain, watching
+from bayeszoo.inference.chains import Trace, Watch, join, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
@@ -108,6 +108,7 @@ class Sampler:
         self._flaw = flaw_finder(model, [] if checked and alone else terms)
         self._engine: Any = alone
         self._ends: list[Point] = []
+        self._copies: list[KernelStep] = []
 
     def _compile(self) -> Any:
         model = self.model
@@ -149,21 +150,43 @@ class Sampler:
                 with reproducibly():
                     traces.append(run_chain(self._engine, start, *plan))
             return traces
-        # Kernels release the GIL, so threads run them side by side with nothing to pickle.
-        steps = [copy.copy(self._engine) for _ in rngs]
-        for step, rng in zip(steps, rngs, strict=True):
+        self._copies = [copy.copy(self._engine) for _ in rngs]
+        for step, rng in zip(self._copies, rngs, strict=True):
             step.setup_chain(rng, self.tune, self.draws)
+        return self._side_by_side(starts, *plan)
+
+    def _side_by_side(
+        self, starts: list[Point], tune: int, draws: int, thin: int, watch: Watch
+    ) -> list[Trace]:
+        """Kernels release the GIL, so threads run them with nothing to pickle."""
         cores = self.settings.cores or os.cpu_count()
         with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
             jobs = [
-                pool.submit(run_chain, step, start, *plan)
-                for step, start in zip(steps, starts, strict=True)
+                pool.submit(run_chain, step, start, tune, draws, thin, watch)
+                for step, start in zip(self._copies, starts, strict=True)
             ]
             try:
                 return [job.result() for job in jobs]
             except BaseException:
                 watch.stop.set()
                 raise
+
+    @property
+    def can_double(self) -> bool:
+        """Whether the last run's chains are still at hand."""
+        return bool(self._copies)
+
+    def double(self, thin: int) -> xr.DataTree:
+        """Go on for as long again, without tuning; `thin` is twice that of the last run."""
+        more = self.draws // 2
+        with watching(self.settings.chains * more, self.settings.progressbar) as watch:
+            later = self._side_by_side(self._ends, 0, more, thin, watch)
+        kept = [{n: v[::-2][::-1] for n, v in trace.values.items()} for trace in self._traces]
+        joined = (
+            join([old, new.values] if new.draws else [old])
+            for old, new in zip(kept, later, strict=True)
+        )
+        return self._finish([Trace(values, {}) for values in joined], thin)
 
     def run(self, rng: np.random.Generator, thin: int = 1) -> xr.DataTree:
         """Tune and draw, keeping one step in `thin`."""
@@ -178,7 +201,11 @@ class Sampler:
                 traces = self._engine.run(self._nuts_start(seeds), *plan)
             else:
                 traces = self._run_steps(rngs, seeds, thin, watch)
-        traces = _evened(traces)
+        return self._finish(traces, thin)
+
+    def _finish(self, traces: list[Trace], thin: int) -> xr.DataTree:
+        settings = self.settings
+        self._traces = traces = _evened(traces)
         self._ends = [{name: v[-1, ...] for name, v in trace.values.items()} for trace in traces]
         tree = self._assemble(traces)
         interrupted = len(traces) < settings.chains or traces[0].draws < self.draws

@@ -14,7 +14,7 @@ from bayeszoo.inference.steps.forms import parameters
 from tests.proof.harness import LIMIT, joint_test, z_between
 
 SIZES = [500, pytest.param(10_000, marks=pytest.mark.slow)]
-QUICK = chain.Work(cycles=1, moves=6, duration=3.0, redraws=1, walks=1, steps=4)
+QUICK = chain.Work(cycles=1, moves=6, duration=3.0, redraws=2, walks=2, steps=4)
 
 
 def addp(rows=12, genders="MF", **options):
@@ -164,7 +164,7 @@ def test_harness_catches_a_planted_error(prove, monkeypatch):
     run = chain.run_effects
 
     def wrong(rng, cells, rows, design, prior, *rest):
-        return run(rng, cells, rows, design, prior._replace(position=1.5 * prior.position), *rest)
+        return run(rng, cells, rows, design, prior._replace(position=0.6 * prior.position), *rest)
 
     monkeypatch.setattr(chain, "run_effects", wrong)
     with pytest.raises(AssertionError, match="shifted"):

@@ -84,8 +84,10 @@ class RunnerFit(Fit):
 
     def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
         """See `Fit.inputs`. A prediction is for one race, so the group column is needed."""
-        values = {f"{role}_index": places_in(rows, role, self.options) for role in self._roles()}
-        return values | {"outcome": self.times(rows) if outcomes else np.ones(len(rows))}
+        places = self.strata(rows, race=True)._asdict()
+        values = {f"{role}_index": place.astype(np.int32) for role, place in places.items()}
+        values["outcome"] = self.times(rows) if outcomes else np.ones(len(rows))
+        return {name: value for name, value in values.items() if name in self.model.named_vars}
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
         """Each row's density with its component summed out."""
@@ -125,9 +127,9 @@ class RunnerFit(Fit):
             "median_time": self.age_curve().isel(judged),
             "peak_age": self.peak_age(),
         }
-        if self.options["gender"] is not None:
+        if len(self.levels("gender")) > 1:
             found["gender_gap"] = self.gender_gap().isel(judged).rename(gender="other_gender")
-        if self.options["group"] is not None:
+        if len(self.options["groups"] or ()) > 1:
             found["race_effect"] = self.race_effects()
         return xr.Dataset(found)
 
@@ -158,8 +160,8 @@ class RunnerFit(Fit):
 
     def gender_gap(self, quantile: float = 0.5) -> xr.DataArray:
         """Each other gender's `age_curve` less the first's, over (chain, draw, gender, age)."""
-        if self.options["gender"] is None:
-            raise InputError("This model was fitted without the option 'gender'.")
+        if len(self.levels("gender")) < 2:
+            raise InputError("There is no gap without the option 'gender' and two genders.")
         curve = self.age_curve(quantile)
         return (curve.isel(gender=slice(1, None)) - curve.isel(gender=0, drop=True)).rename("gap")
 
@@ -184,9 +186,10 @@ class RunnerFit(Fit):
         table = self.data if rows is None else self.new_rows(rows)
         values, strata = self.times(table, plausible=True), self.strata(table)
         draws, size = self.draws.spaced(_TABLE_DRAWS), BLOCK_CELLS // _TABLE_DRAWS
-        some = (slice(start, start + size) for start in range(0, len(table), size))
-        parts = [_interval(compute(draws, values[s], strata.take(s))) for s in some]
-        return pd.DataFrame(np.vstack(parts), table.index, [name, "low", "high"])
+        found, order = np.empty((len(table), 3)), draws.order(values, strata)
+        for some in np.split(order, range(size, len(order), size)):
+            found[some] = _interval(compute(draws, values[some], strata.take(some)))
+        return pd.DataFrame(found, table.index, [name, "low", "high"])
 
     def grade(self, rows: Any = None) -> pd.DataFrame:
         """The share of peers that each row's time beats: those of its age, gender and race.

@@ -146,7 +146,11 @@ def density(
             grid, *np.quantile(curves, BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
         )
         ax.plot(grid, curves.mean(0), color="black", label="posterior mean")
-        ax.set(ylabel="density", title=", ".join(f"{fit.options[r]} {v}" for r, v in asked.items()))
+        ax.set(
+            ylabel="density",
+            yticks=[],
+            title=", ".join(f"{fit.options[r]} {v}" for r, v in asked.items()),
+        )
         _time_axis(fit, ax.xaxis, "time")
         ax.legend()
     return figure_of(axes)

@@ -50,6 +50,15 @@ def places_in(table: pd.DataFrame, role: str, options: Options) -> np.ndarray:
     return found
 
 
+def _check_ages(cells: pd.Series) -> None:
+    """In a column that is called age, a code for 'unknown' would pass for a runner."""
+    if folded(cells.name) == "age" and (odd := ~cells.between(0, 120)).any():
+        raise InputError(
+            f"Column {cells.name!r} must hold ages from 0 to 120, but {first_row(odd, cells)}; for "
+            "another scale, list its values in the option 'ages'."
+        )
+
+
 def _ages(values: np.ndarray, given: Any) -> list[Any]:
     """Whole ages are modelled through their gaps."""
     try:
@@ -112,6 +121,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     if options["clock"] is None or clock:
         options["clock"] = clock or folded(outcome) in ("seconds", "secs", "sec")
     table[options["age"]] = complete_numbers(data, options["age"])
+    if options["ages"] is None:
+        _check_ages(table[options["age"]])
     for role in roles:
         name, given = options[role], options[f"{role}s"]
         known = (
@@ -136,9 +147,8 @@ def _check_levels(name: Hashable, role: str, known: list[Any]) -> None:
             f"Column {name!r} has {len(known):,} different values, past the limit of "
             f"{LIMITS[role]} for {role!r}; {advice}."
         )
-    if len(known) < 2:
-        advice = "there is no curve to fit" if role == "age" else f"leave out the option {role!r}"
-        raise InputError(f"Column {name!r} has only one value ({known[0]!r}), so {advice}.")
+    if role == "age" and len(known) < 2:
+        raise InputError(f"Column {name!r} has only one age, so there is no curve to fit.")
 
 
 def drift_basis(ages: np.ndarray, counts: np.ndarray) -> np.ndarray:

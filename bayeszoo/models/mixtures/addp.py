@@ -104,7 +104,7 @@ def addp(
 
         j = pm.Data("age_index", np.searchsorted(points, data[age]), dims="row")
         curves, g = smooth("theta", 1, ("age",))[None], 0
-        if gender is not None:
+        if len(genders) > 1:
             g = pm.Data("gender_index", data[gender].cat.codes.astype(int), dims="row")
             delta = pm.Normal("delta", 0, sd, dims="other_gender")
             gaps = delta[:, None] + smooth("omega", 0.2, ("other_gender", "age"))

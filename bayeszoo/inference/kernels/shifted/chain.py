@@ -62,10 +62,9 @@ class Work(NamedTuple):
 
 def work_needed(rows: int) -> Work:
     """About enough to forget half of the last draw."""
-    cycles, steps = (1, 20) if rows <= 30_000 else (2, 45)
-    return Work(
-        cycles, (40 + int(2 * rows**0.33)) // cycles, 4 + 0.07 * math.sqrt(rows), 2, 2, steps
-    )
+    cycles, steps = (1, 14) if rows <= 30_000 else (2, 35)
+    moves = int(min(50 + 6 * rows**0.33, 190)) // cycles
+    return Work(cycles, moves, 4 + 0.045 * math.sqrt(rows), 2, 2, steps)
 
 
 def draws_needed(rows: int) -> tuple[int, int]:

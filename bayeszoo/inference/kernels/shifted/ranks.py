@@ -7,6 +7,9 @@ import numpy as np
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, simd
 
+_KNOTS = 32  # to a sigma
+_HELD = 512
+
 
 @simd
 def _tail(weights: Floats, means: Floats, x: float, side: float) -> tuple[float, float]:
@@ -20,16 +23,37 @@ def _tail(weights: Floats, means: Floats, x: float, side: float) -> tuple[float,
 
 @kernel
 def tails(weights: Floats, means: Floats, classes: Ints, x: Floats) -> Floats:
-    """(draw, row): the mass below `x` or, as a negative number, above it if that is far smaller.
+    """(draw, row): the mass below `x` or, as a negative number, above it if that is smaller.
 
-    `means` is (draw, class, slot) and `x` is (draw, row), both in sigmas.
+    `means` is (draw, class, slot) and `x` is (draw, row), both in sigmas. The mass is a cubic
+    between knots, to within 1e-8, so that rows of one class in rising order cost little.
     """
-    out = np.empty(x.shape)
+    out, knots = np.empty(x.shape), np.empty((_HELD, 3))
     for draw in range(len(x)):
+        held = np.full((_HELD, 2), -1)
         for row in range(len(classes)):
-            mixture = weights[draw], means[draw, classes[row]]
-            below = _tail(*mixture, x[draw, row], -1.0)[0]
-            out[draw, row] = below if below < 0.999 else -_tail(*mixture, x[draw, row], 1.0)[0]
+            own, first = means[draw, classes[row]], math.floor(x[draw, row] * _KNOTS)
+            for knot in range(first, first + 2):
+                place = knot & (_HELD - 1)
+                if held[place, 0] != classes[row] or held[place, 1] != knot:
+                    held[place, 0], held[place, 1] = classes[row], knot
+                    below, density = _tail(weights[draw], own, knot / _KNOTS, -1.0)
+                    above = (
+                        1 - below
+                        if below < 0.99
+                        else _tail(weights[draw], own, knot / _KNOTS, 1.0)[0]
+                    )
+                    knots[place, 0], knots[place, 1], knots[place, 2] = (
+                        below,
+                        -above,
+                        density / _KNOTS,
+                    )
+            left, right = first & (_HELD - 1), (first + 1) & (_HELD - 1)
+            side, t = int(knots[left, 0] > 0.5), x[draw, row] * _KNOTS - first
+            rise = knots[right, side] - knots[left, side]
+            bend = (1 - t) * (knots[left, 2] - rise) - t * (knots[right, 2] - rise)
+            mass = knots[left, side] + t * (rise + (1 - t) * bend)
+            out[draw, row] = math.copysign(mass, 0.5 - side)
     return out
 
 
