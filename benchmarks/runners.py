@@ -26,7 +26,8 @@ def _jobs(table, label, **options):
     with tempfile.TemporaryDirectory() as folder:
         table[list(COLUMNS.values())].to_csv(Path(folder, "data.csv"), index=False)
         fit = (
-            f"import bayeszoo as bz; f = bz.fit('addp', 'data.csv', random_seed=1, **{COLUMNS | options!r}); "
+            "import bayeszoo as bz; "
+            f"f = bz.fit('addp', 'data.csv', random_seed=1, **{COLUMNS | options!r}); "
             "f.save('fit.nc'); print(f.diagnose())"
         )
         measure(f"read, fit and save {len(table):,} {label} rows", ["-c", fit], folder)
@@ -43,9 +44,7 @@ def marathon(path, **options):
     print(f"\n{fit}\n\nThe gap in minutes, by age:\n{gaps.iloc[2::5].round(1).to_string()}")
     grades = fit.grade()["grade"]
     outer = ((grades < 0.1) | (grades > 0.9)).groupby(fit.data["age"] // 10 * 10).mean()
-    print(
-        f"\nGraded in the top or bottom tenth (0.2 if fair), by decade:\n{outer.round(3).to_string()}"
-    )
+    print(f"\nIn the top or bottom tenth (0.2 if fair), by decade:\n{outer.round(3).to_string()}")
 
 
 def scaling(*sizes):

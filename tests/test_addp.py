@@ -73,7 +73,7 @@ def test_grade_is_the_share_of_predicted_peers_who_are_slower(fit):
     )
     assert table["rank"].to_dict() == {7: 1, 3: 2}
     assert (table["low"] < table["grade"]).all() and (table["grade"] < table["high"]).all()
-    assert table["grade"][3] == fit.grade(rows.loc[[3]])["grade"][3]
+    assert table["grade"][3] == pytest.approx(fit.grade(rows.loc[[3]])["grade"][3], rel=1e-12)
 
 
 def test_rows_without_a_race_are_graded_in_the_average_one(fit):

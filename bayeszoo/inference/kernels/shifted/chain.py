@@ -163,5 +163,5 @@ class Chain:
 def _leverage(nodes: Nodes) -> Floats:
     """By feature, a mean square that bounds their whole cross product (Gershgorin)."""
     gram = nodes.features * nodes.counts @ nodes.features.T / nodes.counts.sum()
-    roots = np.sqrt(np.diag(gram))
+    roots = np.sqrt(np.diag(gram)) + 1e-100
     return roots * (np.abs(gram) @ (1 / roots))
