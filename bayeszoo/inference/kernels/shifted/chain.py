@@ -135,7 +135,9 @@ class Chain:
             wanted = self._fineness * now.scales[SIGMA]
             self._width = min(wanted, self._width**0.8 * wanted**0.2)
         shift = shifts(design, np.append(effects, np.zeros(prior.free.sum())))
-        nodes, proposal = summarise(rows, shift, self._width, len(now.coefs)), _copy(now)
+        # Some runs use finer bins, in case sigma has fallen since the width was tuned.
+        width = self._width / (2 if not tuning and self.rng.random() < 0.1 else 1)
+        nodes, proposal = summarise(rows, shift, width, len(now.coefs)), _copy(now)
         step, duration = (0.15, 1.5) if greedy else (self._step, self.work.duration)
         plan = Plan(self.shares(), self.work.moves, step, duration, greedy)
         tried, accepted = run_components(
