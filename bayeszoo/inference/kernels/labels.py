@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import index_below, shuffle
-from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, routine
+from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, inline, routine
+from bayeszoo.inference.kernels.linalg import exchange
 from bayeszoo.inference.kernels.sticks import (
     StickPrior,
     log_label_prior,
@@ -108,3 +109,43 @@ def relabel(labelling: Labelling, members: Ints, homes: tuple[int, int]) -> None
     """Send each of `members` to the home that its entry in `sides` names."""
     for m in range(len(members)):
         labelling.labels[members[m]] = homes[labelling.sides[m]]
+
+
+@routine
+def list_rows(labelling: Labelling, slot: int) -> int:
+    """List the rows of `slot` in `members`; return how many."""
+    size = 0
+    for i in range(len(labelling.labels) if labelling.counts[slot] else 0):
+        if labelling.labels[i] == slot:
+            labelling.members[size] = i
+            size += 1
+    return size
+
+
+@routine
+def follow_order(labelling: Labelling, atoms: Floats, notes: Floats) -> None:
+    """Move the rows of slot `order[k]` to slot `k`, with its entries in `atoms` and `notes`."""
+    order, place, labels = labelling.order, labelling.place, labelling.labels
+    for slot in range(len(order)):
+        place[order[slot]], labelling.counts[slot] = slot, 0
+    for i in range(len(labels)):
+        labels[i] = place[labels[i]]
+        labelling.counts[labels[i]] += 1
+    for slot in range(len(order)):
+        while place[slot] != slot:
+            target = place[slot]
+            exchange(atoms[slot], atoms[target])
+            notes[slot], notes[target] = notes[target], notes[slot]
+            place[slot], place[target] = place[target], target
+
+
+@inline
+def next_label_masses(sticks: StickPrior, counts: Ints, rows: int, out: Floats) -> None:
+    """The probability of each slot for one more row, given the `counts` of `rows` others."""
+    left = 1.0
+    for k in range(len(sticks.a)):
+        rows -= counts[k]
+        taken, passed = sticks.a[k] + counts[k], sticks.b[k] + rows
+        share = 1 / (taken + passed)
+        out[k], left = left * (taken * share), left * (passed * share)
+    out[len(sticks.a)] = left

@@ -1,0 +1,133 @@
+"""The sampler: draw labels, move them and the scales for some rounds, then draw the rest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.inference.kernels.curves.basis import trace_curve
+from bayeszoo.inference.kernels.curves.pair_moves import cross_over, split_or_merge
+from bayeszoo.inference.kernels.curves.regression import (
+    AMPLITUDE,
+    LENGTH,
+    SIGMA,
+    Curves,
+    Problem,
+    Work,
+    draw_curve,
+    empty_work,
+)
+from bayeszoo.inference.kernels.curves.scales import update_scales
+from bayeszoo.inference.kernels.curves.sweep import sweep
+from bayeszoo.inference.kernels.draws import categorical
+from bayeszoo.inference.kernels.jit import Floats, kernel, routine
+from bayeszoo.inference.kernels.labels import Labelling, empty_labelling, follow_order, list_rows
+from bayeszoo.inference.kernels.sticks import (
+    StickPrior,
+    break_sticks,
+    set_process,
+    swap_counts,
+    update_process,
+)
+
+
+class Plan(NamedTuple):
+    """The work behind one draw."""
+
+    rounds: int
+    splits: int = 1  # split-merge proposals a round
+    crossovers: int = 4
+    sweep: bool = True
+    swap: bool = True
+
+
+@routine
+def _draw_labels(
+    rng: Generator, problem: Problem, state: Curves, labelling: Labelling, work: Work, fits: Floats
+) -> None:
+    slots, masses = len(fits), labelling.masses
+    for k in range(slots):
+        weights, sigma = work.means[k], state.scales[k, SIGMA]
+        for m in range(state.coefficients.shape[1]):
+            weights[m] = state.scales[k, AMPLITUDE] * state.coefficients[k, m]
+        length = state.scales[k, LENGTH:]
+        trace_curve(problem.design, length, weights, work.whiteners[0], work.tables[0], fits[k])
+        height, labelling.counts[k] = state.log_weights[k] - math.log(sigma), 0
+        for i in range(fits.shape[1]):
+            gap = (problem.targets[k, i] - state.level[k] - fits[k, i]) / sigma
+            fits[k, i] = height - 0.5 * gap * gap
+    for i in range(fits.shape[1]):
+        top, mass = -math.inf, 0.0
+        for k in range(slots):
+            top = max(top, fits[k, i])
+        for k in range(slots):
+            masses[k] = math.exp(fits[k, i] - top)
+            mass += masses[k]
+        labelling.labels[i] = categorical(rng, masses[:slots], mass)
+        labelling.counts[labelling.labels[i]] += 1
+
+
+@kernel
+def run_rounds(
+    rng: Generator,
+    sticks: StickPrior,
+    problem: Problem,
+    state: Curves,
+    labelling: Labelling,
+    work: Work,
+    fits: Floats,
+    plan: Plan,
+) -> None:
+    """Move `state` on by one draw. The other arrays are scratch space."""
+    slots = len(state.scales)
+    movable = sticks.free and problem.exchangeable
+    set_process(sticks, state.process)
+    _draw_labels(rng, problem, state, labelling, work, fits)
+    for _ in range(plan.rounds):
+        if plan.sweep and slots > 1:
+            sweep(rng, sticks, problem, state, labelling, work)
+        for k in range(slots):
+            rows = labelling.members[: list_rows(labelling, k)]
+            update_scales(rng, problem, work, k, state.scales[k], rows)
+        for _ in range(plan.crossovers):
+            cross_over(rng, sticks, problem, state, labelling, work)
+        for _ in range(plan.splits if movable and len(labelling.labels) > 1 else 0):
+            split_or_merge(rng, sticks, problem, state, labelling, work)
+        if plan.swap and movable:
+            for k in range(slots):
+                labelling.order[k] = k
+            swap_counts(rng, sticks, labelling.counts, labelling.order)
+            follow_order(labelling, state.scales, work.evidence)
+        if sticks.free:
+            update_process(rng, sticks, state.process, labelling.counts)
+    if sticks.free:
+        break_sticks(rng, sticks, labelling.counts, 0, 0.0, state.log_weights)
+    for k in range(slots):
+        draw_curve(rng, problem, state, work, k, labelling.members[: list_rows(labelling, k)])
+
+
+class Chain:
+    """Advances `state`, which is all that one draw hands to the next."""
+
+    def __init__(self, rng: Generator, sticks: StickPrior, problem: Problem, state: Curves) -> None:
+        self.rng, self.sticks, self.problem, self.state = rng, sticks, problem, state
+        (slots, functions), (covariates, rows) = state.coefficients.shape, problem.design.x.shape
+        self.labelling = empty_labelling(np.empty((rows, 0)), slots, slots)
+        self._work = empty_work(slots, functions, covariates), np.empty((slots, rows))
+
+    def plan(self) -> Plan:
+        """The work behind one draw."""
+        return Plan(rounds=8 if len(self.state.scales) > 1 else 3)
+
+    def advance(self, draws: int, thin: int) -> Curves:
+        """The next `draws` states, each `thin` steps apart."""
+        out, plan = Curves(*(np.empty((draws, *part.shape)) for part in self.state)), self.plan()
+        plan = plan._replace(rounds=thin * plan.rounds)
+        for draw in range(draws):
+            run_rounds(
+                self.rng, self.sticks, self.problem, self.state, self.labelling, *self._work, plan
+            )
+            for stored, part in zip(out, self.state, strict=True):
+                stored[draw] = part
+        return out
