@@ -43,8 +43,8 @@ def _fortran(library: str, name: str) -> Any:
     return intrinsic(lambda _, items: (types.int32(items), generate))
 
 
-_gemv, _ger, _syrk, _trsm, _trsv = (
-    _fortran("blas", name) for name in ("dgemv", "dger", "dsyrk", "dtrsm", "dtrsv")
+_gemv, _syrk, _trsm, _trsv = (
+    _fortran("blas", name) for name in ("dgemv", "dsyrk", "dtrsm", "dtrsv")
 )
 _potrf, _potri = (_fortran("lapack", name) for name in ("dpotrf", "dpotri"))
 
@@ -58,7 +58,11 @@ def combine_rows(weights: Floats, matrix: Floats, rows: int, columns: int, out: 
 @inline
 def add_outer(scale: float, vector: Floats, size: int, out: Floats) -> None:
     """`out += scale outer(vector, vector)`, in both triangles."""
-    _ger((size, size, scale, vector, 1, vector, 1, out, out.shape[1]))
+    # At these sizes the library's calls, one a row, cost more than their arithmetic.
+    for i in range(size):
+        row, factor = out[i], scale * vector[i]
+        for j in range(len(vector)):
+            row[j] += factor * vector[j]
 
 
 @inline

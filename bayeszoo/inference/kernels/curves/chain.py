@@ -31,13 +31,16 @@ from bayeszoo.inference.kernels.sticks import (
     update_process,
 )
 
+_SCOUTED_ROWS = 200
+
 
 class Plan(NamedTuple):
     """The work behind one draw."""
 
     rounds: int
-    splits: int = 1  # split-merge proposals a round
     crossovers: int = 4
+    splits: int = 1  # split-merge proposals a round
+    twin_share: float = 0.7  # of those
     sweep: bool = True
     swap: bool = True
 
@@ -93,7 +96,7 @@ def run_rounds(
         for _ in range(plan.crossovers):
             cross_over(rng, sticks, problem, state, labelling, work)
         for _ in range(plan.splits if movable and len(labelling.labels) > 1 else 0):
-            split_or_merge(rng, sticks, problem, state, labelling, work)
+            split_or_merge(rng, sticks, problem, state, labelling, work, plan.twin_share)
         if plan.swap and movable:
             for k in range(slots):
                 labelling.order[k] = k
@@ -119,6 +122,18 @@ class Chain:
     def plan(self) -> Plan:
         """The work behind one draw."""
         return Plan(rounds=8 if len(self.state.scales) > 1 else 3)
+
+    def scout(self) -> None:
+        """Find the curves on ever more of the rows: on all, a wrong join can hold for very long."""
+        design, targets = self.problem.design, self.problem.targets
+        order, size = self.rng.permutation(len(design.everyone)), _SCOUTED_ROWS
+        while len(targets) > 1 and size < 0.75 * len(order):
+            some = order[:size]
+            fewer = design._replace(x=design.x.take(some, 1), everyone=design.everyone[:size])
+            problem = self.problem._replace(design=fewer, targets=targets.take(some, 1))
+            steps = max(2, 4000 // size)
+            Chain(self.rng, self.sticks, problem, self.state).advance(steps, 1)
+            size = int(1.5 * size)
 
     def advance(self, draws: int, thin: int) -> Curves:
         """The next `draws` states, each `thin` steps apart."""

@@ -18,6 +18,7 @@ from bayeszoo.inference.kernels.curves.regression import (
     residual,
     variance,
 )
+from bayeszoo.inference.kernels.curves.scales import draw_scales, draw_twin, log_twin_weight, nudge
 from bayeszoo.inference.kernels.draws import accept, categorical, index_below
 from bayeszoo.inference.kernels.jit import Floats, Ints, routine
 from bayeszoo.inference.kernels.labels import (
@@ -32,6 +33,8 @@ from bayeszoo.inference.kernels.labels import (
 from bayeszoo.inference.kernels.linalg import copy
 from bayeszoo.inference.kernels.special import log_add
 from bayeszoo.inference.kernels.sticks import StickPrior, log_label_prior, total
+
+_THINNING = 0.4, 0.2  # the mean and sd of the log of a parent's noise over its twins'
 
 
 @routine
@@ -76,6 +79,74 @@ def _deal(
 
 
 @routine
+def _split(
+    rng: Generator,
+    sticks: StickPrior,
+    problem: Problem,
+    state: Curves,
+    labelling: Labelling,
+    work: Work,
+    members: Ints,
+    log_ratio: float,
+) -> bool:
+    """Deal one curve's rows between it and the last slot, which then takes a place among the rest."""
+    counts, scales, evidence = labelling.counts, state.scales, work.evidence
+    kept, last = labelling.labels[members[0]], len(counts) - 1
+    log_ratio += _deal(rng, problem, scales, labelling, work, members, (kept, last), True)
+    log_ratio -= evidence[kept] + log_label_prior(sticks, state.process, counts)
+    moved = total(labelling.sides[: len(members)])
+    copy(counts, labelling.trial)
+    labelling.trial[kept] -= moved
+    placed, places = log_placements(sticks, state.process, labelling, moved)
+    if not accept(rng, log_ratio + placed):
+        return False
+    relabel(labelling, members, (kept, last))
+    counts[last] = moved
+    for slot in (kept, last):
+        rows = labelling.members[: list_rows(labelling, slot)]
+        evidence[slot] = log_evidence(problem, work, slot, scales[slot], rows)
+    rotate(labelling.order, last, categorical(rng, labelling.masses[:places], 1.0))
+    return True
+
+
+@routine
+def _merge(
+    rng: Generator,
+    sticks: StickPrior,
+    problem: Problem,
+    state: Curves,
+    labelling: Labelling,
+    work: Work,
+    members: Ints,
+    log_ratio: float,
+) -> bool:
+    """Put two curves' rows on one with the scales `work.proposal`, and close the gap."""
+    counts, trial, scales, evidence = labelling.counts, labelling.trial, state.scales, work.evidence
+    kept, other, last = labelling.labels[members[0]], labelling.labels[members[1]], len(counts) - 1
+    for k in range(last):
+        trial[k] = counts[k + (k >= other)]
+    trial[last] = 0
+    placed, places = log_placements(sticks, state.process, labelling, counts[other])
+    if other >= places:
+        return False
+    trial[kept - (kept > other)] += counts[other]
+    together = log_evidence(problem, work, kept, work.proposal, members)
+    log_ratio += together + log_label_prior(sticks, state.process, trial) - placed
+    room = log_ratio - math.log(rng.random())
+    # The deal's probability is at most 1, so many merges fail before it is computed.
+    if not room > evidence[kept] + evidence[other]:
+        return False
+    if not room > _deal(rng, problem, scales, labelling, work, members, (kept, other), False):
+        return False
+    relabel(labelling, members, (kept, kept))
+    copy(work.proposal, scales[kept])
+    evidence[kept], evidence[other] = together, 0.0
+    draw_scales(rng, problem.laws[other], scales[other])
+    rotate(labelling.order, other, last)
+    return True
+
+
+@routine
 def split_or_merge(
     rng: Generator,
     sticks: StickPrior,
@@ -83,52 +154,34 @@ def split_or_merge(
     state: Curves,
     labelling: Labelling,
     work: Work,
+    twin_share: float,
 ) -> None:
-    """Split one curve's rows or merge two curves', by sequential allocation.
+    """Split one curve or merge two, by sequential allocation. Needs exchangeable slots.
 
-    A split takes its new scales from the last slot, which while empty holds a draw of the prior,
-    and a merge leaves them there. Needs exchangeable slots.
+    A split makes a stranger, with scales from the prior, or else twins: two curves with scales like
+    their parent's, but less noise. Strangers take a few odd rows, and twins share a thick band.
     """
-    counts, trial, scales, evidence = labelling.counts, labelling.trial, state.scales, work.evidence
-    members, last = labelling.members[: pick_pair(rng, labelling)], len(counts) - 1
+    scales, priors, proposal = state.scales, problem.laws[0], work.proposal
+    members, last = labelling.members[: pick_pair(rng, labelling)], len(scales) - 1
     kept, other = labelling.labels[members[0]], labelling.labels[members[1]]
-    level = log_label_prior(sticks, state.process, counts) + math.log(rng.random())
-    copy(counts, trial)
-    if kept == other:
-        if counts[last]:
-            return
-        apart = _deal(rng, problem, scales, labelling, work, members, (kept, last), True)
-        moved = total(labelling.sides[: len(members)])
-        trial[kept] -= moved
-        placed, places = log_placements(sticks, state.process, labelling, moved)
-        if not apart + placed - evidence[kept] > level:
-            return
-        relabel(labelling, members, (kept, last))
-        counts[last] = moved
-        for slot in (kept, last):
-            rows = labelling.members[: list_rows(labelling, slot)]
-            evidence[slot] = log_evidence(problem, work, slot, scales[slot], rows)
-        rotate(labelling.order, last, categorical(rng, labelling.masses[:places], 1.0))
-    else:
-        copy(counts[other + 1 :], trial[other:])
-        trial[last] = 0
-        placed, places = log_placements(sticks, state.process, labelling, counts[other])
-        if other >= places:
-            return
-        trial[kept - (kept > other)] += counts[other]
-        together = log_evidence(problem, work, kept, scales[kept], members)
-        # `level` held the present labels' prior, which `placed` replaces.
-        level += placed - log_label_prior(sticks, state.process, counts)
-        room = together + log_label_prior(sticks, state.process, trial) - level
-        # The deal's probability is at most 1, so most merges fail before it is computed.
-        if not room > evidence[kept] + evidence[other]:
-            return
-        if not room > _deal(rng, problem, scales, labelling, work, members, (kept, other), False):
-            return
-        relabel(labelling, members, (kept, kept))
-        evidence[kept], evidence[other] = together, 0.0
-        rotate(labelling.order, other, last)
-    follow_order(labelling, scales, evidence)
+    twins = rng.random() < twin_share
+    thinning = _THINNING[0] + _THINNING[1] * rng.standard_normal() if twins else 0.0
+    copy(scales[kept], proposal)
+    if kept != other:
+        log_ratio = nudge(priors, proposal, SIGMA, thinning)
+        log_ratio -= log_twin_weight(priors, scales[kept], scales[other]) if twins else 0.0
+        if _merge(rng, sticks, problem, state, labelling, work, members, log_ratio):
+            follow_order(labelling, scales, work.evidence)
+    elif not labelling.counts[last]:
+        log_ratio = nudge(priors, scales[kept], SIGMA, -thinning)
+        if twins:
+            draw_twin(rng, priors, scales[kept], scales[last])
+            log_ratio += log_twin_weight(priors, scales[kept], scales[last])
+        if _split(rng, sticks, problem, state, labelling, work, members, log_ratio):
+            follow_order(labelling, scales, work.evidence)
+        else:
+            copy(proposal, scales[kept])
+            draw_scales(rng, priors, scales[last])
 
 
 @routine

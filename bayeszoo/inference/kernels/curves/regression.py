@@ -228,4 +228,4 @@ def absorb(work: Work, which: int, gap: float, total: float) -> None:
     gain, mean, step = work.gains[which], work.means[which], gap / total
     for i in range(len(gain)):
         mean[i] += step * gain[i]
-    blas.add_outer(-1 / total, gain, len(gain), work.covs[which])
+    blas.add_outer(-1 / total, gain, work.whiteners.shape[1] + 1, work.covs[which])

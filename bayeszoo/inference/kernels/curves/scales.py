@@ -21,6 +21,8 @@ from bayeszoo.inference.kernels.jit import Floats, Ints, routine
 from bayeszoo.inference.kernels.linalg import copy
 
 _FEW_ROWS = 4  # say so little that the prior is a good proposal
+_TWIN_SD = 0.3
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _LOG_LIMIT = 100.0  # a vague prior's draw could overflow; no row can tell such scales apart
 
 
@@ -45,6 +47,22 @@ def _log_draw(rng: Generator, law: Floats) -> float:
 
 
 @routine
+def _log_mass(law: Floats) -> float:
+    """The log of the constant that `laws.log_law` leaves out."""
+    family, first, second = law[0], law[1], law[2]
+    if family == laws.GAMMA or family == laws.INVERSE_GAMMA:
+        return math.lgamma(first) + (first if family == laws.GAMMA else -first) * math.log(second)
+    if family == laws.BETA:
+        return math.lgamma(first) + math.lgamma(second) - math.lgamma(first + second)
+    if family == laws.UNIFORM:
+        return math.log(second - first)
+    if family == laws.HALF_STUDENT:
+        gammas = math.lgamma(first / 2) - math.lgamma((first + 1) / 2)
+        return gammas + math.log(second * math.sqrt(first * math.pi) / 2)
+    return math.log(second * _ROOT_TWO_PI / (2 if family == laws.HALF_NORMAL else 1))
+
+
+@routine
 def draw_scales(rng: Generator, priors: Floats, scales: Floats) -> None:
     """Draw the `scales` that are not held from their `priors`."""
     for i in range(len(scales)):
@@ -54,7 +72,27 @@ def draw_scales(rng: Generator, priors: Floats, scales: Floats) -> None:
 
 
 @routine
-def _nudge(priors: Floats, scales: Floats, which: int, step: float) -> float:
+def draw_twin(rng: Generator, priors: Floats, scales: Floats, twin: Floats) -> None:
+    """Draw the scales of a `twin` that are not held, near `scales`."""
+    for i in range(len(scales)):
+        if priors[i, 0] != laws.FIXED:
+            twin[i] = scales[i] * math.exp(_TWIN_SD * rng.standard_normal())
+
+
+@routine
+def log_twin_weight(priors: Floats, scales: Floats, twin: Floats) -> float:
+    """The log of `twin`'s prior density over its density under `draw_twin`."""
+    value = 0.0
+    for i in range(len(scales)):
+        if priors[i, 0] != laws.FIXED:
+            value += laws.log_powered(priors[i], math.log(twin[i])) - _log_mass(priors[i])
+            value += math.log(abs(priors[i, 3]) * _TWIN_SD * _ROOT_TWO_PI)
+            value += 0.5 * (math.log(twin[i] / scales[i]) / _TWIN_SD) ** 2
+    return value
+
+
+@routine
+def nudge(priors: Floats, scales: Floats, which: int, step: float) -> float:
     """Move one scale, unless it is held, by `step` in its log; return its prior's log ratio."""
     if priors[which, 0] == laws.FIXED:
         return 0.0
@@ -97,7 +135,7 @@ def update_scales(
     for which in (SIGMA, AMPLITUDE):
         if priors[which, 0] != laws.FIXED:
             width = 0.7 if which == AMPLITUDE else 2.2 / math.sqrt(8 + 1.5 * count)
-            log_ratio = _nudge(priors, proposal, which, _step(rng, width))
+            log_ratio = nudge(priors, proposal, which, _step(rng, width))
             evidence = log_summarised(problem, work, slot, proposal, count, is_few(problem, count))
             _settle(rng, work, slot, scales, evidence, log_ratio)
     if count <= 4 * _FEW_ROWS:
@@ -106,8 +144,8 @@ def update_scales(
     for which in range(LENGTH, len(scales) if count > _FEW_ROWS else 0):
         if priors[which, 0] != laws.FIXED:
             step = _step(rng, 0.15 + 0.6 * rng.random())
-            log_ratio = _nudge(priors, proposal, which, step)
+            log_ratio = nudge(priors, proposal, which, step)
             # A longer length needs a larger amplitude to make the same bends.
-            log_ratio += _nudge(priors, proposal, AMPLITUDE, step * rng.random())
+            log_ratio += nudge(priors, proposal, AMPLITUDE, step * rng.random())
             evidence = log_evidence(problem, work, slot, proposal, rows)
             _settle(rng, work, slot, scales, evidence, log_ratio)
