@@ -80,7 +80,9 @@ class CurveGraph(StickReading):
         if "coefficients" in claims:
             terms, rv = self._evaluate(self.origin), claims["coefficients"].rv
             constant = not any(parents(self.model, given) for given in parameters(rv))
-            standard = not (terms["coefficients centre"].any() or (terms["coefficients sd"] != 1).any())
+            standard = not (
+                terms["coefficients centre"].any() or (terms["coefficients sd"] != 1).any()
+            )
             if not (constant and standard):
                 decline("coefficients", "the step needs its prior to be standard normal")
         if "coefficients" not in claims:
@@ -96,7 +98,7 @@ class CurveStep(LikelihoodStep[CurveGraph]):
     """
 
     name = "curve_mixture"
-    default_tune_steps = 200
+    default_tune_steps = 100
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> CurveGraph | None:
@@ -106,7 +108,9 @@ class CurveStep(LikelihoodStep[CurveGraph]):
     def _values(self, decoded: Point) -> Point:
         """The components' roles: `decoded` where claimed, else as the graph has them."""
         return {
-            role: np.array(decoded.get(role, self.terms[role]), float).reshape(self.terms[role].shape)
+            role: np.array(decoded.get(role, self.terms[role]), float).reshape(
+                self.terms[role].shape
+            )
             for role in ROLES[1:]
         }
 
@@ -134,7 +138,9 @@ class CurveStep(LikelihoodStep[CurveGraph]):
         targets = self.observed - self._centre[:, None]
         scales = np.column_stack([values[role] for role in _SCALES])
         if "coefficients" not in graph.claims:
-            targets -= heights(design, *(values[r] for r in ("amplitude", "length", "coefficients")))
+            targets -= heights(
+                design, *(values[r] for r in ("amplitude", "length", "coefficients"))
+            )
             scales[:, AMPLITUDE] = 0.0
         laws = np.hstack([graph.laws(role, terms).reshape(slots, -1, 4) for role in _SCALES])
         held = np.where(laws[..., 0] == FIXED, scales, 0.0)

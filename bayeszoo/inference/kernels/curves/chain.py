@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     """The work behind one draw."""
 
     rounds: int
-    crossovers: int = 4
+    crossovers: int = 3
     splits: int = 1  # split-merge proposals a round
     twin_share: float = 0.7  # of those
     sweep: bool = True
@@ -121,7 +121,7 @@ class Chain:
 
     def plan(self) -> Plan:
         """The work behind one draw."""
-        return Plan(rounds=8 if len(self.state.scales) > 1 else 3)
+        return Plan(rounds=4)
 
     def scout(self) -> None:
         """Find the curves on ever more of the rows: on all, a wrong join can hold for very long."""
@@ -131,7 +131,7 @@ class Chain:
             some = order[:size]
             fewer = design._replace(x=design.x.take(some, 1), everyone=design.everyone[:size])
             problem = self.problem._replace(design=fewer, targets=targets.take(some, 1))
-            steps = max(2, 4000 // size)
+            steps = max(4, 10_000 // size)
             Chain(self.rng, self.sticks, problem, self.state).advance(steps, 1)
             size = int(1.5 * size)
 
