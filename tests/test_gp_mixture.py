@@ -76,14 +76,18 @@ def test_scales_are_drawn_and_weighed_by_their_laws(law, exact):
 def test_recovers_the_crossing_curves(fit):
     table, x = fit.components(), np.linspace(0.2, 9.8, 25)
     assert len(table) == 2
-    assert (abs(table["weight"] - SHARES) < 3 * table["weight_error"]).all()
-    assert (abs(table["sigma"] - NOISE) < 3 * table["sigma_error"]).all()
+    assert (abs(table["weight"] - list(SHARES)) < 3 * table["weight_error"]).all()
+    assert (abs(table["sigma"] - list(NOISE)) < 3 * table["sigma_error"]).all()
     curves = fit.curves(x)
     assert (abs(curves.mean("sample") - true_curves(x)) < 3.5 * curves.std("sample")).all()
     shares = fit.memberships()
     assert shares.sum(axis=1).to_numpy() == pytest.approx(1)
     assert (shares.idxmax(axis=1) == crossing_curves()["curve"]).mean() > 0.85
-    assert list(fit.memberships({"x": [2, 2, 2], "y": [7.5, 3.8, 0]}).idxmax(axis=1)) == [0, 1, "other"]
+    assert list(fit.memberships({"x": [2, 2, 2], "y": [7.5, 3.8, 0]}).idxmax(axis=1)) == [
+        0,
+        1,
+        "other",
+    ]
     assert fit.kernel_error() < 1e-3
 
 
@@ -95,10 +99,10 @@ def test_the_predictive_is_bimodal_except_at_a_crossing(fit):
 
 
 def test_the_results_describe_one_distribution(fit):
-    values = np.linspace(-8, 18, 1500)
+    values, mean = np.linspace(-8, 18, 1500), fit.mean(2.0).mean().item()
     density = fit.density(2.0, values=values).iloc[0].to_numpy()
     assert integrate.trapezoid(density, values) == pytest.approx(1, abs=1e-3)
-    assert integrate.trapezoid(density * values, values) == pytest.approx(fit.mean(2.0).mean(), 0.01)
+    assert integrate.trapezoid(density * values, values) == pytest.approx(mean, 0.01)
     score = fit.score({"x": [2.0], "y": [values[900]]}).item()
     assert np.log(density[900]) == pytest.approx(score, abs=0.03)
     levels = fit.quantiles(2.0, probabilities=[0.1, 0.7]).iloc[0].to_numpy()
@@ -146,7 +150,7 @@ def test_the_graph_gives_no_mirrored_values():
     model["covariates"].set_value(model["covariates"].get_value() + 100)
     assert np.isnan(pm.draw(model["y"], random_seed=1, mode="FAST_COMPILE")).all()
     with pytest.raises(bz.InputError, match="outside the box"):
-        bz.sample(model, 2, tune=0)
+        bz.steps_for(model)[0].step(initial_point(model))
 
 
 def test_refits_keep_the_box():
@@ -197,6 +201,11 @@ def test_a_binding_truncation_is_reported():
     assert "truncation at 2 is too small" in repr(fit.diagnose())
 
 
+def test_a_default_truncation_is_enlarged():
+    fit = bz.fit("gp_mixture", crossing_curves(30), priors={"alpha": 5}, **XY, **BRIEF)
+    assert fit.options["truncation"] == 60
+
+
 @pytest.mark.parametrize("kind", ["curves", "quantiles"])
 def test_plots(fit, kind):
     (ax,) = fit.plot(kind).axes
@@ -240,10 +249,11 @@ def test_the_step_declines_variable_by_variable(priors, left, caplog):
 
 def test_options_from_the_command_line(tmp_path):
     crossing_curves(30).to_csv(tmp_path / "data.csv", index=False)
-    words = "--outcome y --covariates x --box.x -5 20 --basis-size 12 --draws 5 --tune 1".split()
+    words = ["--outcome", "y", "--covariates", "x", "--draws", "5", "--tune", "1"]
+    words += ["--box.x", "-5", "20", "--inducing", "0", "5", "10"]
     out = tmp_path / "fit.nc"
     assert main(["fit", "gp_mixture", str(tmp_path / "data.csv"), *words, "--out", str(out)]) == 0
-    assert bz.load(out).options.items() >= {"box": {"x": (-5, 20)}, "basis_size": 12}.items()
+    assert bz.load(out).options.items() >= {"box": {"x": (-5, 20)}, "basis_size": 3}.items()
 
 
 @pytest.mark.parametrize(

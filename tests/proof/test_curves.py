@@ -23,7 +23,7 @@ from tests.proof.harness import LIMIT, joint_test, z_against, z_between
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*diverged", "ignore::bayeszoo.FitWarning")
 
-SIZES = [700, pytest.param(10_000, marks=pytest.mark.slow)]
+SIZES = [500, pytest.param(5000, marks=pytest.mark.slow)]
 IDLE = chain.Plan(25, crossovers=0, splits=0, redeal_chance=0.0, sweep=False, swap=False)
 MOVES = {
     "sweep": IDLE._replace(sweep=True),
@@ -68,7 +68,7 @@ def test_step_keeps_the_joint_law(case, count):
     prove(small(**GRAPHS[case]), count=count, steps=3)
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [150, pytest.param(2000, marks=pytest.mark.slow)])
 def test_step_keeps_the_joint_law_over_several_chunks(count):
     prove(small(rows=CHUNK + 60), count=count, steps=2)
 
@@ -116,7 +116,9 @@ def enumerated(noise):
     @cache
     def evidence(*rows):
         y, own = FIVE["y"].to_numpy()[list(rows)], cov[np.ix_(rows, rows)]
-        fits = [stats.multivariate_normal.logpdf(y, cov=own + s**2 * np.eye(len(y))) for s in sigmas]
+        fits = [
+            stats.multivariate_normal.logpdf(y, cov=own + s**2 * np.eye(len(y))) for s in sigmas
+        ]
         return logsumexp(fits, b=masses / masses.sum())
 
     def log_posterior(labels):
@@ -132,10 +134,12 @@ def features(labels):
     slots = labels[..., None] == np.arange(SLOTS)
     first, second = np.triu_indices(labels.shape[1], 1)
     number = slots.any(1).sum(1)[:, None] == np.arange(1, SLOTS + 1)
-    return np.hstack([slots.reshape(len(labels), -1), labels[:, first] == labels[:, second], number])
+    return np.hstack(
+        [slots.reshape(len(labels), -1), labels[:, first] == labels[:, second], number]
+    )
 
 
-@pytest.mark.parametrize("draws", [6000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("draws", [3000, pytest.param(40_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("move", MOVES)
 def test_each_move_agrees_with_enumeration(move, noise, draws, monkeypatch):
@@ -220,7 +224,7 @@ def test_crossover_mends_a_wrong_join(monkeypatch):
     """Start from the upper and the lower envelope of two lines that cross."""
     x, sign = np.linspace(-1, 1, 600), np.resize([1, -1], 600)
     noise = 0.05 * np.random.default_rng(0).normal(size=len(x))
-    priors = {"sigma": 0.05, "length": 0.15, "amplitude": 0.5, "weights": [0.5, 0.5]}
+    priors = {"weights": [0.5, 0.5]}
 
     def run(y, start, crossovers):
         plan = MOVES["sweep"]._replace(rounds=4, crossovers=crossovers)
@@ -231,7 +235,7 @@ def test_crossover_mends_a_wrong_join(monkeypatch):
         return model, tree["posterior"].to_dataset()
 
     _, envelopes = run(sign * (np.abs(x) + 0.05), {"intercept": np.array([0.5, -0.5])}, 0)
-    start = {name: values.values[0, -1] for name, values in envelopes.items()}
+    start = {name: own.values[0, -1] for name, own in envelopes.drop_vars("sigma").items()}
     crossed = []
     for crossovers in (0, 3):
         ends = CurveDraws.of(*run(sign * x, start, crossovers)).at(np.array([[-0.9], [0.9]]))

@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from bayeszoo.inference.kernels.jit import Floats, inline
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline
 
 type Layout = tuple[int | tuple[int, ...], int | tuple[int, ...]]
 
@@ -38,7 +38,7 @@ def extent(layout: Layout) -> tuple[int, int]:
 
 
 @inline
-def copy(source: Floats, target: Floats) -> None:
+def copy[A: (Floats, Ints)](source: A, target: A) -> None:
     """`target[...] = source` for contiguous arrays, without Numba's temporary."""
     for i in range(source.size):
         target.flat[i] = source.flat[i]

@@ -155,7 +155,7 @@ class CurveStep(LikelihoodStep[CurveGraph]):
 
     def advance(self, draws: int, thin: int) -> Point:
         """See `LikelihoodStep.advance`."""
-        states = self._chain.advance(draws, thin)
+        states = self._chain.advance(draws, thin, self.tuning)
         return stick_roles(states.log_weights, states.process) | {
             "sigma": states.scales[..., SIGMA],
             "amplitude": states.scales[..., AMPLITUDE],

@@ -157,14 +157,14 @@ class CurveMixtureFit(Fit):
         return self._each_draw("mean", self._rows(rows), Conditional.mean)
 
     def exceedance(self, rows: Any = None, *, threshold: Any) -> xr.DataArray:
-        """The chance of an outcome above `threshold` (one, or one a row), by chain, draw and row."""
+        """The chance of an outcome above `threshold` (one, or one a row), under each draw."""
         rows, levels = self._rows(rows), _finite("threshold", threshold)
         if len(levels) not in (1, len(rows)):
             raise InputError(f"Option 'threshold' has {len(levels)} values for {len(rows)} rows.")
         return self._each_draw("exceedance", rows, lambda some: some.above(levels))
 
     def density(self, rows: Any = None, *, values: Any) -> pd.DataFrame:
-        """The posterior predictive density at each of `rows`, for each of the outcome's `values`."""
+        """The posterior predictive density at each of `rows`, for each of the `values`."""
         rows, grid = self._rows(rows), _finite("values", values)
         table = [predictive.density(grid) for predictive in self._predictives(rows)]
         return pd.DataFrame(table, rows.index, pd.Index(grid, name=self.options["outcome"]))
@@ -262,7 +262,8 @@ class CurveMixtureFit(Fit):
     def _single(self) -> "CurveMixtureFit":
         weighing = ("alpha", "sticks", "weights")
         priors = {name: prior for name, prior in self.recipe.priors.items() if name not in weighing}
-        options = self.options | {"truncation": 1, "random_seed": self._rng(2)}
+        options = self.options
+        options.update(truncation=1, random_seed=self._rng(2))
         return fit(self.name, self.data, priors=priors, progressbar=False, **options)
 
     def held_out(self, rows: Any, single: "CurveMixtureFit | None" = None) -> pd.DataFrame:

@@ -17,7 +17,7 @@ MAX_COVARIATES = 8
 MAX_FUNCTIONS = 500
 MAX_SLOTS = 500
 
-type Box = Mapping[str, tuple[float, float]] | None
+type Box = dict[str, tuple[float, float]] | None
 
 _MARGIN = 0.1  # of a covariate's range, on each side
 _INDUCING = 100
@@ -101,7 +101,8 @@ def _points(x: pd.DataFrame, given: Any) -> np.ndarray:
     if isinstance(given, pd.DataFrame):
         given = np.column_stack([complete_numbers(given, name) for name in x])
     try:
-        points = np.array(given, float).reshape(len(given), x.shape[1])
+        points = np.array(given, float)
+        points = points.reshape(-1 if points.ndim == 1 else len(points), x.shape[1])
     except (TypeError, ValueError):
         points = np.empty(0)
     if not (0 < len(points) <= MAX_FUNCTIONS and np.isfinite(points).all()):

@@ -28,7 +28,7 @@ def gp_mixture(
     covariates: str | Sequence[str],
     box: Box = None,
     basis_size: int | None = None,
-    inducing: Sequence[Sequence[float]] | None = None,
+    inducing: Sequence[float] | Sequence[Sequence[float]] | None = None,
     truncation: int = 15,
 ) -> pm.Model:
     """A Dirichlet process mixture of Gaussian processes, each over the whole of the covariates.
@@ -53,7 +53,7 @@ def gp_mixture(
         The number of basis functions in a curve: sines for one or two covariates, and inducing
         points for more. Raise it if the fit reports a large kernel error.
     inducing
-        Inducing points of your own, a row each, for any number of covariates.
+        Inducing points of your own, a row each or end to end, for any number of covariates.
     truncation
         The number of curves in the graph; 1 gives a single Gaussian process.
     """

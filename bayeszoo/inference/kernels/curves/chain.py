@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.curves.basis import trace_curve
-from bayeszoo.inference.kernels.curves.pair_moves import cross_over, split_or_merge
+from bayeszoo.inference.kernels.curves.pair_moves import cross_over, redeal, split_or_merge
 from bayeszoo.inference.kernels.curves.regression import (
     AMPLITUDE,
     LENGTH,
@@ -31,16 +31,17 @@ from bayeszoo.inference.kernels.sticks import (
     update_process,
 )
 
-_SCOUTED_ROWS = 200
+_SCOUTED_ROWS = 100
 
 
 class Plan(NamedTuple):
     """The work behind one draw."""
 
-    rounds: int
-    crossovers: int = 3
+    rounds: int = 4
+    crossovers: int = 1
     splits: int = 1  # split-merge proposals a round
     twin_share: float = 0.7  # of those
+    redeal_chance: float = 0.1
     sweep: bool = True
     swap: bool = True
 
@@ -84,6 +85,7 @@ def run_rounds(
 ) -> None:
     """Move `state` on by one draw. The other arrays are scratch space."""
     slots = len(state.scales)
+    paired = slots > 1 and len(labelling.labels) > 1
     movable = sticks.free and problem.exchangeable
     set_process(sticks, state.process)
     _draw_labels(rng, problem, state, labelling, work, fits)
@@ -95,7 +97,9 @@ def run_rounds(
             update_scales(rng, problem, work, k, state.scales[k], rows)
         for _ in range(plan.crossovers):
             cross_over(rng, sticks, problem, state, labelling, work)
-        for _ in range(plan.splits if movable and len(labelling.labels) > 1 else 0):
+        if paired and rng.random() < plan.redeal_chance:
+            redeal(rng, sticks, problem, state, labelling, work)
+        for _ in range(plan.splits if paired and movable else 0):
             split_or_merge(rng, sticks, problem, state, labelling, work, plan.twin_share)
         if plan.swap and movable:
             for k in range(slots):
@@ -117,11 +121,11 @@ class Chain:
         self.rng, self.sticks, self.problem, self.state = rng, sticks, problem, state
         (slots, functions), (covariates, rows) = state.coefficients.shape, problem.design.x.shape
         self.labelling = empty_labelling(np.empty((rows, 0)), slots, slots)
-        self._work = empty_work(slots, functions, covariates), np.empty((slots, rows))
+        self._work = empty_work(slots, functions, covariates, rows), np.empty((slots, rows))
 
-    def plan(self) -> Plan:
-        """The work behind one draw."""
-        return Plan(rounds=4)
+    def plan(self, tuning: bool) -> Plan:
+        """The work behind one draw. Early on, wrongly joined curves are the likelier trouble."""
+        return Plan(redeal_chance=0.8) if tuning else Plan()
 
     def scout(self) -> None:
         """Find the curves on ever more of the rows: on all, a wrong join can hold for very long."""
@@ -131,13 +135,14 @@ class Chain:
             some = order[:size]
             fewer = design._replace(x=design.x.take(some, 1), everyone=design.everyone[:size])
             problem = self.problem._replace(design=fewer, targets=targets.take(some, 1))
-            steps = max(4, 10_000 // size)
-            Chain(self.rng, self.sticks, problem, self.state).advance(steps, 1)
+            steps = max(4, 5000 // size)
+            Chain(self.rng, self.sticks, problem, self.state).advance(steps, 1, True)
             size = int(1.5 * size)
 
-    def advance(self, draws: int, thin: int) -> Curves:
+    def advance(self, draws: int, thin: int, tuning: bool) -> Curves:
         """The next `draws` states, each `thin` steps apart."""
-        out, plan = Curves(*(np.empty((draws, *part.shape)) for part in self.state)), self.plan()
+        out = Curves(*(np.empty((draws, *part.shape)) for part in self.state))
+        plan = self.plan(tuning)
         plan = plan._replace(rounds=thin * plan.rounds)
         for draw in range(draws):
             run_rounds(

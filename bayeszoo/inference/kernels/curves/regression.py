@@ -39,10 +39,10 @@ class Problem(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A regression for every slot and two spare ones, and scratch space."""
+    """A regression for every slot, and scratch space."""
 
     whiteners: Floats
-    tables: Floats  # (regression, regressor, CHUNK), with the target as a last regressor
+    tables: Floats  # (slot, regressor, CHUNK), with the target as a last regressor
     means: Floats
     covs: Floats
     gains: Floats  # cov @ regressors, for the row last given to `variance`
@@ -51,23 +51,25 @@ class Work(NamedTuple):
     factor: Floats
     evidence: Floats  # (slot,); kept up to date between the label sweeps
     proposal: Floats  # of scales
+    listed: Ints  # rows
     known: Ints  # (slot,): the sweep has the slot's posterior
 
 
-def empty_work(slots: int, functions: int, covariates: int) -> Work:
+def empty_work(slots: int, functions: int, covariates: int, rows: int) -> Work:
     """Room for a mixture of this size."""
-    count, padded = slots + 2, (functions + 2 + LANES - 1) & -LANES
+    padded = (functions + 2 + LANES - 1) & -LANES
     return Work(
-        whiteners=np.zeros((count, functions, functions)),
-        tables=np.zeros((count, functions + 2, CHUNK + LANES)),
-        means=np.zeros((count, padded)),
-        covs=np.zeros((count, padded, padded)),
-        gains=np.zeros((count, padded)),
-        regressors=np.zeros((count, padded)),
+        whiteners=np.zeros((slots, functions, functions)),
+        tables=np.zeros((slots, functions + 2, CHUNK + LANES)),
+        means=np.zeros((slots, padded)),
+        covs=np.zeros((slots, padded, padded)),
+        gains=np.zeros((slots, padded)),
+        regressors=np.zeros((slots, padded)),
         gram=np.zeros((padded, padded)),
         factor=np.zeros((padded, padded)),
         evidence=np.zeros(slots),
         proposal=np.zeros(LENGTH + covariates),
+        listed=np.zeros(rows, np.int64),
         known=np.zeros(slots, np.int64),
     )
 
@@ -117,7 +119,11 @@ def log_summarised(
     Unless `dual`, it leaves the posterior precision's factor `U`, and `U @ mean` in `means[slot]`.
     """
     gram, factor, whitened = work.gram, work.factor, work.means[slot]
-    sigma, amplitude, spread = scales[SIGMA], scales[AMPLITUDE] / scales[SIGMA], problem.spread[slot]
+    sigma, amplitude, spread = (
+        scales[SIGMA],
+        scales[AMPLITUDE] / scales[SIGMA],
+        problem.spread[slot],
+    )
     size, spread = count if dual else functions(problem) + 1, spread / sigma
     shared = spread * spread if dual else 0.0
     for i in range(size):
@@ -147,33 +153,37 @@ def log_evidence(problem: Problem, work: Work, slot: int, scales: Floats, rows: 
 
 
 @routine
-def reset(problem: Problem, work: Work, which: int, scales: Floats) -> None:
+def reset(problem: Problem, work: Work, slot: int, scales: Floats) -> None:
     """Set a regression to its prior."""
-    prepare(problem.design, scales[LENGTH:], work.whiteners[which])
+    prepare(problem.design, scales[LENGTH:], work.whiteners[slot])
     for i in range(functions(problem) + 1):
-        row = work.covs[which, i]
+        row = work.covs[slot, i]
         for j in range(len(row)):
             row[j] = 0.0
-        row[i], work.means[which, i] = 1.0, 0.0
+        row[i], work.means[slot, i] = 1.0, 0.0
 
 
 @routine
-def _condition(problem: Problem, work: Work, slot: int, scales: Floats, rows: Ints) -> None:
+def _condition(problem: Problem, work: Work, slot: int, scales: Floats, rows: Ints) -> float:
     summarise(problem, work, slot, scales, rows, False)
-    log_summarised(problem, work, slot, scales, len(rows), False)
+    evidence = log_summarised(problem, work, slot, scales, len(rows), False)
+    if math.isnan(evidence):
+        work.means[slot, functions(problem)] = math.nan  # it spreads to the draw, which is checked
+    return evidence
 
 
 @routine
-def set_posterior(problem: Problem, work: Work, slot: int, scales: Floats, rows: Ints) -> None:
-    """Set a slot's regression to its posterior given `rows`."""
+def set_posterior(problem: Problem, work: Work, slot: int, scales: Floats, rows: Ints) -> float:
+    """Set a slot's regression to its posterior given `rows`; return their log evidence."""
     size = functions(problem) + 1
-    _condition(problem, work, slot, scales, rows)
+    evidence = _condition(problem, work, slot, scales, rows)
     blas.solve(work.factor, size, work.means[slot])
     blas.invert(work.factor, size)
     for i in range(size):
         source, target = work.factor[i], work.covs[slot, i]
         for j in range(size):
             target[j] = source[j]
+    return evidence
 
 
 @routine
@@ -193,13 +203,19 @@ def draw_curve(
     state.level[slot] = problem.spread[slot] * drawn[size]
 
 
+@routine
+def load_rows(problem: Problem, work: Work, slot: int, scales: Floats, rows: Ints) -> None:
+    """Tabulate up to `CHUNK` rows for `residual`, after `reset` or `set_posterior`."""
+    tabulate(problem.design, scales[LENGTH:], work.whiteners[slot], rows, work.tables[slot])
+
+
 @inline_simd
 def residual(
-    work: Work, which: int, column: int, amplitude: float, spread: float, target: float
+    work: Work, slot: int, column: int, amplitude: float, spread: float, target: float
 ) -> float:
     """A tabulated row's target less its predictive mean."""
-    size, regressors, mean = work.whiteners.shape[1], work.regressors[which], work.means[which]
-    table = work.tables[which]
+    size, regressors, mean = work.whiteners.shape[1], work.regressors[slot], work.means[slot]
+    table = work.tables[slot]
     for i in range(size):
         regressors[i] = amplitude * table[i, column]
     regressors[size] = spread
@@ -209,10 +225,10 @@ def residual(
 
 
 @inline_simd
-def variance(work: Work, which: int) -> float:
+def variance(work: Work, slot: int) -> float:
     """The curve's posterior variance at the row last given to `residual`."""
-    size, regressors, gain = work.whiteners.shape[1] + 1, work.regressors[which], work.gains[which]
-    blas.combine_rows(regressors, work.covs[which], size, len(gain), gain)
+    size, regressors, gain = work.whiteners.shape[1] + 1, work.regressors[slot], work.gains[slot]
+    blas.combine_rows(regressors, work.covs[slot], size, len(gain), gain)
     value = 0.0
     for i in range(len(gain)):
         value += regressors[i] * gain[i]
@@ -220,12 +236,12 @@ def variance(work: Work, which: int) -> float:
 
 
 @inline
-def absorb(work: Work, which: int, gap: float, total: float) -> None:
+def absorb(work: Work, slot: int, gap: float, total: float) -> None:
     """Add the row last given to `variance`, whose residual `gap` has variance `total`.
 
     With the noise's variance subtracted in `total`, not added, it removes the row.
     """
-    gain, mean, step = work.gains[which], work.means[which], gap / total
+    gain, mean, step = work.gains[slot], work.means[slot], gap / total
     for i in range(len(gain)):
         mean[i] += step * gain[i]
-    blas.add_outer(-1 / total, gain, work.whiteners.shape[1] + 1, work.covs[which])
+    blas.add_outer(-1 / total, gain, work.whiteners.shape[1] + 1, work.covs[slot])

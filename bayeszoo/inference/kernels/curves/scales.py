@@ -14,7 +14,6 @@ from bayeszoo.inference.kernels.curves.regression import (
     is_few,
     log_evidence,
     log_summarised,
-    summarise,
 )
 from bayeszoo.inference.kernels.draws import accept, log_beta, log_gamma
 from bayeszoo.inference.kernels.jit import Floats, Ints, routine

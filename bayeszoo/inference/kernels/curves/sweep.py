@@ -5,23 +5,23 @@ import math
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.curves.basis import CHUNK, tabulate
+from bayeszoo.inference.kernels.curves.basis import CHUNK
 from bayeszoo.inference.kernels.curves.regression import (
     AMPLITUDE,
-    LENGTH,
     SIGMA,
     Curves,
     Problem,
     Work,
     absorb,
+    load_rows,
     reset,
     residual,
     set_posterior,
     variance,
 )
 from bayeszoo.inference.kernels.draws import categorical
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
-from bayeszoo.inference.kernels.labels import Labelling, next_label_masses, list_rows
+from bayeszoo.inference.kernels.jit import Ints, inline, routine
+from bayeszoo.inference.kernels.labels import Labelling, list_rows, next_label_masses
 from bayeszoo.inference.kernels.sticks import StickPrior
 
 _UNKNOWN, _KNOWN, _EXACT = range(3)  # the last: also the present row's variance
@@ -31,11 +31,6 @@ _UNKNOWN, _KNOWN, _EXACT = range(3)  # the last: also the present row's variance
 def _density(gap: float, total: float, log_unit: float) -> float:
     precision = 1 / total
     return special.exp(-0.5 * gap * gap * precision - log_unit) * math.sqrt(precision)
-
-
-@routine
-def _tabulate(problem: Problem, scales: Floats, work: Work, slot: int, rows: Ints) -> None:
-    tabulate(problem.design, scales[slot, LENGTH:], work.whiteners[slot], rows, work.tables[slot])
 
 
 @routine
@@ -64,7 +59,11 @@ def _relabel(
             gap, least = problem.targets[k, row], noise + spread[k] ** 2
             most = least + amplitude**2
             if known[k]:
-                gap, least, known[k] = residual(work, k, r, amplitude, spread[k], gap), noise, _KNOWN
+                gap, least, known[k] = (
+                    residual(work, k, r, amplitude, spread[k], gap),
+                    noise,
+                    _KNOWN,
+                )
             gaps[k], totals[k] = gap, min(max(gap * gap, least), most)
 
         # Most rows stay, so the row's own curve is left as it is, and asked without it.
@@ -90,10 +89,13 @@ def _relabel(
                 break
             if known[new] == _UNKNOWN:
                 reset(problem, work, new, scales[new])
-                _tabulate(problem, scales, work, new, rows)
+                load_rows(problem, work, new, scales[new], rows)
                 residual(work, new, r, scales[new, AMPLITUDE], spread[new], 0.0)
             totals[new], known[new] = variance(work, new) + scales[new, SIGMA] ** 2, _EXACT
-            bound, heights[new] = heights[new], masses[new] * _density(gaps[new], totals[new], log_unit)
+            bound, heights[new] = (
+                heights[new],
+                masses[new] * _density(gaps[new], totals[new], log_unit),
+            )
             if rng.random() * bound < heights[new]:
                 break
         labels[row] = new
@@ -123,5 +125,5 @@ def sweep(
         for k in range(slots):
             work.known[k] = labelling.counts[k] > 0
             if work.known[k]:
-                _tabulate(problem, state.scales, work, k, rows)
+                load_rows(problem, work, k, state.scales[k], rows)
         _relabel(rng, sticks, problem, state, labelling, work, rows)
