@@ -81,9 +81,9 @@ def _by_hand(table, options, draws, tune):
 SAMPLERS = {
     "bayeszoo, default call": _whole_call,
     "same graph, nutpie": lambda table, options: _whole_call(
-        table, options | {"method": "nuts", "draws": 100, "tune": 150}
+        table, options | {"method": "nuts", "draws": 200, "tune": 250}
     ),
-    "fixed basis by hand, nutpie": lambda table, options: _by_hand(table, options, 500, 400),
+    "fixed basis by hand, nutpie": lambda table, options: _by_hand(table, options, 2000, 1000),
 }
 
 
