@@ -50,12 +50,15 @@ def statistics_of(model):
             values[f"first {role}"], values[f"last {role}"] = value[:, 0], value[:, -1]
             values[f"heaviest {role}"] = value[np.arange(count), w.argmax(1)]
             values[f"{role} of the first row"] = (shares[:, 0] * value).sum(1).round(9)
+        ranked = np.argsort(-shares.sum(1), axis=1)[:, :2]
+        scales = np.log(np.dstack([p["sigma"], p["amplitude"], p["length"]]))
+        gaps = np.ptp(np.take_along_axis(scales, ranked[..., None], 1), axis=1)
         return values | {
             "fit": fits.sum(1),
             "fit of the first row": fits[:, 0],
             "concentration": (w**2).sum(1),
             "rows together": (shares.sum(1) ** 2).sum(1).round(9),
-            "gap in sigma": np.abs(np.log(p["sigma"][:, 0] / p["sigma"][:, 1 % w.shape[1]])),
+            "gap in scales": (gaps**2).sum(1).round(9),
         }
 
     return statistics

@@ -29,8 +29,9 @@ MOVES = {
     "sweep": IDLE._replace(sweep=True),
     "crossover": IDLE._replace(crossovers=3),
     "redeal": IDLE._replace(redeal_chance=1.0),
-    "strangers": IDLE._replace(splits=3, twin_share=0.0),
-    "twins": IDLE._replace(splits=3, twin_share=1.0),
+    # Each round's moves on the scales would hide a split that gave the wrong ones.
+    "strangers": IDLE._replace(rounds=1, splits=60, twin_share=0.0),
+    "twins": IDLE._replace(rounds=1, splits=60, twin_share=1.0),
     "swap": IDLE._replace(swap=True),
 }
 OTHER_PRIORS = {
@@ -95,7 +96,7 @@ def test_harness_catches_a_planted_error(field, monkeypatch):
 FIVE = pd.DataFrame({"x": [-1.0, -0.6, 0.1, 0.5, 1.2], "y": [-0.9, 0.8, 0.1, -0.5, 1.0]})
 SLOTS, ALPHA = 3, 1.5
 FIXED = {"alpha": ALPHA, "amplitude": 0.7, "length": 1.0, "intercept": "Normal(0, 0.5)"}
-NOISES = {"fixed": 0.4, "free": "LogNormal(-1, 0.4)"}
+NOISES = {"fixed": 0.4, "free": "LogNormal(-1, 1.2)"}
 LABELLINGS = np.array(list(product(range(SLOTS), repeat=len(FIVE))))
 
 
@@ -110,8 +111,9 @@ def enumerated(noise):
     """Each labelling's probability, with a free noise integrated out by quadrature."""
     basis = basis_of(five_points(noise)["y"])
     cov = 0.7**2 * graph_kernel(basis, FIVE[["x"]].to_numpy(), [1.0]) + 0.5**2
-    nodes, masses = np.polynomial.hermite_e.hermegauss(30 if noise == "free" else 1)
-    sigmas = np.exp(-1 + 0.4 * nodes) if noise == "free" else [0.4]
+    nodes = np.linspace(-5, 5, 101 if noise == "free" else 1)
+    masses = stats.norm.pdf(nodes)
+    sigmas = np.exp(-1 + 1.2 * nodes) if noise == "free" else [0.4]
 
     @cache
     def evidence(*rows):
@@ -158,7 +160,8 @@ def test_each_move_agrees_with_enumeration(move, noise, draws, monkeypatch):
         moved.extend([(before != labels[-1]).any()] * (len(moved) < 200))
 
     monkeypatch.setattr(chain, "run_rounds", watched)
-    monkeypatch.setattr(chain.Chain, "plan", lambda *_: MOVES[move]._replace(rounds=10))
+    plan = MOVES[move]._replace(rounds=min(MOVES[move].rounds, 10))
+    monkeypatch.setattr(chain.Chain, "plan", lambda *_: plan)
     (step,) = bz.steps_for(model)
     step.setup_chain(np.random.default_rng(1), 0, 0)
     step.run(initial_point(model), draws)
