@@ -7,10 +7,11 @@ import pymc as pm
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
+from bayeszoo.inference.steps.curves import CurveStep
 from bayeszoo.inference.steps.mixture import MixtureStep
 from bayeszoo.inference.steps.shifted import ShiftedStep
 
-_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep)
+_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep, CurveStep)
 _log = logging.getLogger("bayeszoo")
 
 
