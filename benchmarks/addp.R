@@ -1,11 +1,10 @@
-# Rscript addp.R FOLDER DRAWS FORM: four chains of addp in NIMBLE, on standardised times.
-# The curves are "centred", under elliptical slice sampling, or "whitened", one element at a time.
+# Rscript addp.R FOLDER DRAWS: four chains of addp in NIMBLE, on standardised times.
+# The curves get elliptical slice sampling, and the rest NIMBLE's own choices.
 suppressMessages(library(nimble))
 nimbleOptions(verbose = FALSE, MCMCprogressBar = FALSE)
 arguments <- commandArgs(TRUE)
 setwd(arguments[1])
 draws <- as.integer(arguments[2])
-centred <- arguments[3] == "centred"
 rows <- read.csv("rows.csv", header = FALSE, col.names = c("x", "age", "gender", "group"))
 ages <- min(rows$age):max(rows$age)
 J <- length(ages)
@@ -23,12 +22,7 @@ code <- nimbleCode({
     height[c] ~ T(dnorm(0, sd = heights[c]), 0, )
     length[c] ~ dlnorm(usual, sdlog = 0.5)
     root[1:J, 1:J, c] <- chol(height[c]^2 * exp(-gaps[1:J, 1:J] / length[c]^2) + nugget[1:J, 1:J])
-    if (centred) {
-      curve[1:J, c] ~ dmnorm(zeros[1:J], cholesky = root[1:J, 1:J, c], prec_param = 0)
-    } else {
-      for (j in 1:J) z[j, c] ~ dnorm(0, 1)
-      curve[1:J, c] <- (t(root[1:J, 1:J, c]) %*% z[1:J, c])[, 1]
-    }
+    curve[1:J, c] ~ dmnorm(zeros[1:J], cholesky = root[1:J, 1:J, c], prec_param = 0)
   }
   delta ~ dnorm(0, 1)
   rho_sd ~ T(dnorm(0, sd = 0.3), 0, )
@@ -45,18 +39,15 @@ constants <- list(
   gaps = outer(ages, ages, "-")^2 / 2, nugget = diag(1e-4, J)
 )
 start <- function(many) {
-  c(list(alpha = 1, v = rep(0.3, K - 1), mu = rnorm(K), variance = 1 / many, height = c(0.5, 0.1),
-         length = c(15, 15), delta = 0, rho_sd = 0.1, rho = rep(0, R),
-         label = sample(many, nrow(rows), TRUE)),
-    if (centred) list(curve = matrix(0, J, 2)) else list(z = matrix(0, J, 2)))
+  list(alpha = 1, v = rep(0.3, K - 1), mu = rnorm(K), variance = 1 / many, height = c(0.5, 0.1),
+       length = c(15, 15), curve = matrix(0, J, 2), delta = 0, rho_sd = 0.1, rho = rep(0, R),
+       label = sample(many, nrow(rows), TRUE))
 }
 compiling <- system.time({
   model <- nimbleModel(code, constants, list(x = rows$x), start(1))
   judged <- c("alpha", "variance", "height", "length", "rho_sd", "delta", "curve")
   plan <- configureMCMC(model, monitors = judged, print = FALSE)
-  for (c in 1:2) {
-    if (centred) plan$replaceSampler(target = sprintf("curve[1:%d, %d]", J, c), type = "ess")
-  }
+  for (c in 1:2) plan$replaceSampler(target = sprintf("curve[1:%d, %d]", J, c), type = "ess")
   mcmc <- buildMCMC(plan)
   compileNimble(model)
   compiled <- compileNimble(mcmc, project = model)

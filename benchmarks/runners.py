@@ -71,8 +71,4 @@ def peer(path):
 
     strata, x = fit.strata(fit.data), (table["seconds"] - table["seconds"].mean()) / sd
     rows = np.column_stack([x, table["age"], strata.gender, strata.group])
-    peers = {
-        f"NIMBLE, {form}": ("nimble", lambda f=form, n=length: r_script("addp.R", rows, n, f))
-        for form, length in {"centred": 1000, "whitened": 300}.items()
-    }
-    race(ours, peers, TARGET)
+    race(ours, {"NIMBLE": ("nimble", lambda: r_script("addp.R", rows, 300))}, TARGET)

@@ -62,7 +62,7 @@ class Work(NamedTuple):
 
 def work_needed(rows: int) -> Work:
     """About enough to forget half of the last draw."""
-    cycles, steps = (1, 14) if rows <= 30_000 else (2, 35)
+    cycles, steps = (1, 22) if rows <= 30_000 else (2, 35)
     moves = int(min(50 + 6 * rows**0.33, 190)) // cycles
     return Work(cycles, moves, 4 + 0.045 * math.sqrt(rows), 2, 2, steps)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from bayeszoo.inference.kernels import blas
 from bayeszoo.inference.kernels.draws import accept, index_below
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 from bayeszoo.inference.kernels.laws import FIXED, log_powered
@@ -68,31 +69,6 @@ def shifts(design: Design, effects: Floats) -> Floats:
 
 
 @routine
-def _solve(lower: Floats, x: Floats) -> None:
-    for i in range(len(x)):
-        for j in range(i):
-            x[i] -= lower[i, j] * x[j]
-        x[i] /= lower[i, i]
-
-
-@routine
-def _solve_transposed(lower: Floats, x: Floats) -> None:
-    for i in range(len(x) - 1, -1, -1):
-        x[i] /= lower[i, i]
-        solved, row = x[i], lower[i]
-        for j in range(i):
-            x[j] -= row[j] * solved
-
-
-@routine
-def _half_log_det(lower: Floats) -> float:
-    total = 0.0
-    for i in range(len(lower)):
-        total += math.log(lower[i, i])
-    return total
-
-
-@routine
 def _set_covariance(prior: EffectPrior, start: int, hypers: Floats, out: Floats) -> None:
     variance, length = hypers[AMPLITUDE] ** 2, hypers[LENGTH]
     for i in range(len(out)):
@@ -110,23 +86,15 @@ def _set_precision(prior: EffectPrior, block: int, hypers: Floats, precision: Fl
         return 0.0
     cov, value = np.zeros((size, size)), 0.0
     _set_covariance(prior, start, hypers, cov)
-    lower = np.linalg.cholesky(cov)
-    whitener = np.zeros((size, size))
-    for i in range(size):
-        row = whitener[i]
-        row[i] = 1 / lower[i, i]
-        for j in range(i):
-            weight, earlier = -lower[i, j] * row[i], whitener[j]
-            for k in range(j + 1):
-                row[k] += weight * earlier[k]
-    inverse = whitener.T @ whitener
+    half_log_det = blas.factorise(cov, size)
+    blas.invert(cov, size)
     for first in range(start, start + size * repeats, size):
         for i in range(size):
-            copy(inverse[i], precision[first + i, first : first + size])
+            copy(cov[i], precision[first + i, first : first + size])
     for which in range(2):
         if prior.laws[block, which, 0] != FIXED:
             value += log_powered(prior.laws[block, which], math.log(hypers[which]))
-    return value - repeats * _half_log_det(lower)
+    return value - repeats * half_log_det
 
 
 @routine
@@ -152,7 +120,8 @@ class _Gaussian(NamedTuple):
     terms: Floats  # by block, what `_set_precision` returns
     precision: Floats  # of the prior
     curvature: Floats  # of the likelihood
-    lower: Floats  # the Cholesky factor of their sum
+    factor: Floats  # of their sum
+    half_log_det: float  # NaN if there is no factor, which refuses the move
 
 
 class _Place(NamedTuple):
@@ -170,8 +139,9 @@ def _condition(prior: EffectPrior, like: _Gaussian, hypers: Floats) -> _Gaussian
     for block in range(len(hypers)):
         if hypers[block, 0] != like.hypers[block, 0] or hypers[block, 1] != like.hypers[block, 1]:
             terms[block] = _set_precision(prior, block, hypers[block], precision)
-    lower = np.linalg.cholesky(precision + like.curvature)
-    return _Gaussian(hypers, terms, precision, like.curvature, lower)
+    factor = precision + like.curvature
+    half_log_det = blas.factorise(factor, len(factor))
+    return _Gaussian(hypers, terms, precision, like.curvature, factor, half_log_det)
 
 
 @kernel
@@ -184,15 +154,17 @@ def _visit(cells: Cells, rows: Rows, design: Design, curvature: Floats, effects:
 
 @kernel
 def _centre(gaussian: _Gaussian, around: _Place) -> Floats:
-    """The approximate posterior's mean, times `lower.T`."""
+    """The approximate posterior's mean, times its precision's factor."""
     centre = around.linear.copy()
-    _solve(gaussian.lower, centre)
+    blas.whiten_vector(gaussian.factor, len(centre), centre)
     return centre
 
 
 @kernel
 def _standardised(gaussian: _Gaussian, around: _Place, effects: Floats) -> Floats:
-    return np.dot(effects, gaussian.lower) - _centre(gaussian, around)
+    z = np.dot(gaussian.precision, effects) + np.dot(gaussian.curvature, effects) - around.linear
+    blas.whiten_vector(gaussian.factor, len(z), z)
+    return z
 
 
 @kernel
@@ -200,14 +172,14 @@ def _unstandardised(gaussian: _Gaussian, around: _Place, z: Floats) -> Floats:
     effects = _centre(gaussian, around)
     for i in range(len(z)):
         effects[i] += z[i]
-    _solve_transposed(gaussian.lower, effects)
+    blas.solve(gaussian.factor, len(z), effects)
     return effects
 
 
 @kernel
 def _log_evidence(gaussian: _Gaussian, around: _Place) -> float:
     centre = _centre(gaussian, around)
-    return gaussian.terms.sum() - _half_log_det(gaussian.lower) + 0.5 * np.dot(centre, centre)
+    return gaussian.terms.sum() - gaussian.half_log_det + 0.5 * np.dot(centre, centre)
 
 
 @kernel
@@ -261,7 +233,9 @@ def run_effects(
     """
     curvature = information(cells, len(rows.features) // 2) * design.gram
     unset = np.full(hypers.shape, np.nan)
-    blank = _Gaussian(unset, np.zeros(len(hypers)), np.zeros(curvature.shape), curvature, unset)
+    blank = _Gaussian(
+        unset, np.zeros(len(hypers)), np.zeros(curvature.shape), curvature, unset, 0.0
+    )
     now = _condition(prior, blank, hypers.copy())
     here, accepted = _visit(cells, rows, design, curvature, effects.copy()), 0
 
