@@ -168,6 +168,11 @@ def test_plots(fit, kind):
     assert ax.has_data() and ax.get_xlabel() and ax.get_ylabel()
 
 
+def test_a_plot_names_an_option_that_it_lacks(fit):
+    with pytest.raises(bz.InputError, match="did you mean 'share'"):
+        fit.plot("standards", shares=0.1)
+
+
 def test_density_plot_of_one_stratum_has_area_one(fit):
     x, y = fit.plot("density", gender="F", age=30).axes[0].lines[0].get_data()
     assert np.trapezoid(y, x) == pytest.approx(1, abs=0.06)
@@ -189,6 +194,7 @@ def test_typed_times_give_the_same_fit(runners, tmp_path):
         ([datetime.time(3, 41, 7), datetime.timedelta(hours=25)], [13_267, 90_000]),
         (pd.to_timedelta(["3:41:07", None]), [13_267, np.nan]),
         (["3:41", "4:10"], None),
+        (["3:41:07", "4:00:00", "10:05"], None),
         (["3:41", "4:10:00"], None),
         (["3:41:07", "DNF"], None),
         (["3:41:07", "13267"], None),
@@ -213,6 +219,27 @@ def test_thin_strata_and_declared_levels_are_modelled(runners):
     assert effects.sel(group=2024) > 1.5 * effects.sel(group=2022)
     assert fit.age_curve().sizes["age"] == 90 - runners["age"].min() + 1
     assert np.isfinite(fit.kfold(2).elpd)
+
+
+def test_a_rare_gender_is_not_the_reference_and_dates_can_be_typed(runners):
+    runners.loc[0, ["gender", "seconds"]] = "X", 10_500
+    runners["year"] = pd.to_datetime(runners["year"], format="%Y")
+    model = bz.build("addp", runners, **COLUMNS, groups=["2023-01-01", "2022-01-01", "2021-01-01"])
+    assert model.coords["gender"] == ("M", "F", "X")
+    assert (model["group_index"].get_value() == 2023 - runners["year"].dt.year).all()
+
+
+def test_a_far_outlier_gets_a_component_of_its_own():
+    table = bz.datasets.marathon(2000)
+    table.loc[0, "seconds"] = 359_999
+    fit = bz.fit("addp", table, signed=True, priors={"sigma": 1000}, **COLUMNS, **SHORT)
+    assert (fit.idata["posterior"]["mu"].max("component") > 350_000).all()
+
+
+@pytest.mark.parametrize("priors", [{"sigma": "Uniform(2500, 5000)"}, {"alpha": 0.002}])
+def test_components_move_under_awkward_priors(runners, priors):
+    sigma = bz.fit("addp", runners, priors=priors, **COLUMNS, **SHORT).idata["posterior"]["sigma"]
+    assert (sigma.diff("draw") != 0).mean() > 0.6
 
 
 def test_one_race_of_one_gender(runners):
@@ -249,6 +276,10 @@ def test_draws_do_not_depend_on_the_cores(runners):
         ({"gender": " "}, {}, "'gender' has no value in row 4"),
         ({"gender": "f"}, {}, "'gender' has both 'F' and 'f'"),
         ({"age": 999}, {}, "'age' must hold ages.* row 4 has 999"),
+        ({"age": 0}, {}, "row 4 has 0.0, which looks like a code"),
+        ({"seconds": 359_999}, {}, "row 4 has 359999.0, so far from"),
+        ({"seconds": 1}, {"scale": "log"}, "row 4 has 1.0, so far from"),
+        ({"gender": "n/a"}, {}, "'gender' has no value in row 4"),
         ({"age": -1}, {}, "'age' must hold ages.* row 4 has -1"),
         ({}, {"ages": range(30, 50)}, "not among the model's ages"),
         ({}, {"genders": ["M", "F", "m"]}, "each label once"),

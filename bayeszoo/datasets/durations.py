@@ -63,7 +63,8 @@ def durations(table: pd.DataFrame, names: Sequence[Hashable]) -> Durations:
         for name, f in typed.items()
     }
     in_full = np.concatenate([seconds[name][~np.isnan(f[:, 1])] for name, f in typed.items()])
-    longest = np.nanmax(in_full, initial=0) or np.inf
+    # Times without their hours occur only in a field that straddles the first hour.
+    longest = np.nanmax(in_full) if (in_full < 2 * 3600).any() else np.inf
     for name, fields in typed.items():
         if (unsure := np.isnan(fields[:, 1]) & (60 * seconds[name] < 2 * longest)).any():
             raise InputError(

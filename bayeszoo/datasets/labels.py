@@ -7,18 +7,25 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets.columns import column, refuse_gaps
+from bayeszoo.datasets.numbers import MISSING
 from bayeszoo.errors import InputError
+
+_NO_LABEL = frozenset(MISSING) - {"na", "none"}  # these two also name regions and treatments
 
 
 def _spelling(label: Any) -> str:
     """One spelling for 2011, 2011.0 and '2011 ', which a file or a shell turns into each other."""
+    if isinstance(label, pd.Timestamp) and label == label.normalize():
+        label = label.date()
     return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
 
 
 def _factorised(table: pd.DataFrame, name: Hashable) -> tuple[np.ndarray, list[Any]]:
     cells = column(table, name)
     codes, found = pd.factorize(cells)
-    blank = [i for i, label in enumerate(found) if not _spelling(label)]
+    spelt = [_spelling(label).casefold() for label in found]
+    gaps = _NO_LABEL - {"-"} if "+" in spelt else _NO_LABEL
+    blank = [i for i, label in enumerate(spelt) if label in gaps]
     refuse_gaps((codes < 0) | np.isin(codes, blank), cells)
     return codes, found.tolist()
 

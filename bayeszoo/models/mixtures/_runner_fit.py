@@ -1,5 +1,6 @@
 """What can be asked of a fitted `addp`."""
 
+import inspect
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import xarray as xr
 
 from bayeszoo.datasets.columns import column, first_row
 from bayeszoo.datasets.durations import clock_text
-from bayeszoo.errors import InputError, check_share, choose
+from bayeszoo.errors import InputError, check_share, choose, unknown
 from bayeszoo.inference.diagnostics import BAND, Truncation
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.result import Fit, Pointwise, stored
@@ -235,7 +236,12 @@ class RunnerFit(Fit):
         """
         from bayeszoo.models.mixtures._runner_plots import PLOTS
 
-        return choose("plot", kind, PLOTS)(self, ax, **options)
+        draw = choose("plot", kind, PLOTS)
+        known = list(inspect.signature(draw).parameters)[2:]
+        for option in options:
+            if option not in known:
+                raise unknown(f"{kind} plot option", option, known)
+        return draw(self, ax, **options)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """Peak ages, gaps and race effects, and the median times at some ages."""

@@ -1,5 +1,6 @@
 """The table that `addp` is fitted to: its checks, and its ages, genders and groups."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -19,6 +20,7 @@ LIMITS = {"age": 150, "gender": 4, "group": 300}
 """The most levels of each. A move of the effects costs the cube of their total."""
 
 _BASIS_TERMS = 4
+_WILD = 4  # times the range of the middle 90%, from the median
 
 
 def times(table: pd.DataFrame, name: Hashable, signed: bool) -> Durations:
@@ -51,12 +53,34 @@ def places_in(table: pd.DataFrame, role: str, options: Options) -> np.ndarray:
 
 
 def _check_ages(cells: pd.Series) -> None:
-    """In a column that is called age, a code for 'unknown' would pass for a runner."""
-    if folded(cells.name) == "age" and (odd := ~cells.between(0, 120)).any():
+    """In a column of ages in years, a code for 'unknown' would pass for a runner."""
+    words = set(re.findall("[a-z]+", folded(cells.name)))
+    if "age" not in words or words & {"days", "weeks", "months"}:
+        return
+    lone_zero = (cells == 0) & (cells[cells > 0].min() > 5)
+    if (odd := ~cells.between(0, 120) | lone_zero).any():
         raise InputError(
-            f"Column {cells.name!r} must hold ages from 0 to 120, but {first_row(odd, cells)}; for "
-            "another scale, list its values in the option 'ages'."
+            f"Column {cells.name!r} must hold ages, but {first_row(odd, cells)}, which looks like "
+            "a code for 'unknown'; drop such rows, or list every value in the option 'ages'."
         )
+
+
+def _check_outliers(values: np.ndarray, cells: pd.Series) -> None:
+    """A code such as 99:59:59 would widen every component, since they share one width."""
+    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
+    if high > low and (wild := np.abs(values - middle) > _WILD * (high - low)).any():
+        raise InputError(
+            f"In column {cells.name!r}, {first_row(wild, cells)}, so far from the other times that "
+            "it would distort the fit; correct or drop it, pass scale='log' for a long tail, or "
+            "pass signed=True to accept any number."
+        )
+
+
+def _fastest_first(table: pd.DataFrame, gender: Hashable, outcome: Hashable) -> list[Any]:
+    """The first is the reference, so it must be common; being the fastest makes gaps positive."""
+    found = table.groupby(gender)[outcome].agg(["size", "median"])
+    found["rare"] = found["size"] < found["size"].max() / 10
+    return found.sort_values(["rare", "median"]).index.tolist()
 
 
 def _ages(values: np.ndarray, given: Any) -> list[Any]:
@@ -118,7 +142,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             f"Column {outcome!r} is rounded to steps of {step:g}, too coarsely for a continuous "
             "model: its components would become spikes on the recorded values."
         )
-    if options["clock"] is None or clock:
+    if not options["signed"]:
+        _check_outliers(np.log(values) if options["scale"] == "log" else values, data[outcome])
+    if options["clock"] is None:
         options["clock"] = clock or folded(outcome) in ("seconds", "secs", "sec")
     table[options["age"]] = complete_numbers(data, options["age"])
     if options["ages"] is None:
@@ -134,8 +160,7 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         if role != "age":
             table[name] = pd.Categorical.from_codes(found, known)
         if role == "gender" and given is None:
-            # The fastest is the reference, so that the gap is positive.
-            options["genders"] = table.groupby(name)[outcome].mean().sort_values().index.tolist()
+            options["genders"] = _fastest_first(table, name, outcome)
             table[name] = table[name].cat.reorder_categories(options["genders"])
     return table, options
 

@@ -61,14 +61,14 @@ def addp(
     scale
         "log" models the times' logarithm, which makes every effect proportional.
     signed
-        Whether the outcome may be 0 or negative, unlike a time.
+        Whether the outcome may be any number. A time may not be 0, negative or wildly far out.
     clock
         Whether the outcome is in seconds, to be shown as h:mm:ss. By default it is if it was typed
         so, or if its column is named seconds.
     ages
         The ages to model; by default every whole one from the youngest to the oldest.
     genders
-        The genders to model, the reference first; by default those present, the fastest first.
+        The genders to model, the reference first; by default the fastest common one.
     groups
         The groups to model, which may include some without rows; by default those present.
     truncation

@@ -94,8 +94,9 @@ class Chain:
         shares[component_moves.STRETCH] = self.problem.coef_prior.laws[SPREAD, 0] != FIXED
         return shares
 
-    def _adapt(self, value: float, error: float, most: float) -> float:
-        return min(value * math.exp(2 * error / math.sqrt(4 + self._tuned)), most)
+    def _adapt(self, value: float, error: float, least: float, most: float) -> float:
+        """The floors bound the cost of refusals that no smaller step would cure."""
+        return min(max(value * math.exp(2 * error / math.sqrt(4 + self._tuned)), least), most)
 
     def _move_effects(self, tuning: bool, greedy: bool) -> float:
         """Returns the log likelihood reached."""
@@ -125,7 +126,7 @@ class Chain:
         if tuning:
             self._anchor += (together + mean - self._anchor) * 3 / (3 + self._tuned)
         if tuning and not greedy:
-            self._boldness = self._adapt(self._boldness, accepted / work.redraws - 0.5, 1.0)
+            self._boldness = self._adapt(self._boldness, accepted / work.redraws - 0.5, 0.01, 1.0)
         return fit
 
     def _move_components(self, fit: float, tuning: bool, greedy: bool) -> None:
@@ -149,8 +150,8 @@ class Chain:
         if accept(self.rng, error) or greedy:
             self.state = self.state._replace(components=proposal)
         if tuning and tried and not greedy:
-            self._step = self._adapt(self._step, 0.5 * (accepted / tried - 0.7), 1.2)
-            self._fineness = self._adapt(self._fineness, 0.25 - min(abs(error), 1), 1.0)
+            self._step = self._adapt(self._step, 0.5 * (accepted / tried - 0.7), 0.2, 1.2)
+            self._fineness = self._adapt(self._fineness, 0.25 - min(abs(error), 1), 0.2, 1.0)
 
     def advance(self, thin: int, tuning: bool) -> State:
         """The state `thin` steps on."""

@@ -14,6 +14,7 @@ from bayeszoo.inference.kernels.shifted.glide import glide
 from bayeszoo.inference.kernels.shifted.nodes import Nodes, draw_counts, node_log_likelihood
 from bayeszoo.inference.kernels.shifted.state import SIGMA, SPREAD, CoefPrior, Components, coef_sd
 from bayeszoo.inference.kernels.sticks import (
+    ALPHA,
     StickPrior,
     break_sticks,
     set_process,
@@ -116,8 +117,17 @@ def run_components(
         if kind == GLIDE:
             step = plan.step * (0.6 + 0.8 * rng.random())
             steps = 1 + int(plan.duration / plan.step * (0.3 + 1.4 * rng.random()))
-            tried += 1
-            accepted += glide(rng, sticks, prior, state, nodes, leverage, step, steps, plan.greedy)
+            # A short step with the weights held gets through at a prior's bounds, or with
+            # weights too small to represent, where no trajectory does.
+            cautious = rng.random() < 0.1
+            held = cautious or (sticks.pitman_yor and state.process[ALPHA] < 0.05)
+            if cautious:
+                step, steps = step * 0.1 ** rng.random(), 1
+            own = StickPrior(
+                sticks.a, sticks.b, sticks.laws, sticks.pitman_yor, sticks.free and not held
+            )
+            moved = glide(rng, own, prior, state, nodes, leverage, step, steps, plan.greedy)
+            tried, accepted = tried + (not cautious), accepted + (moved and not cautious)
         elif kind == RECOUNT:
             recount(rng, sticks, prior, state, nodes)
         else:

@@ -31,6 +31,7 @@ from bayeszoo.inference.kernels.shifted.state import (
 from bayeszoo.inference.kernels.sticks import ALPHA, StickPrior, log_weight_prior, sum_tails
 
 _LEVER = 3.0
+_FAINT = 1e-100
 
 
 class Flight(NamedTuple):
@@ -101,13 +102,30 @@ def _pull_of_sticks(sticks: StickPrior, flight: Flight, time: float) -> None:
 
 
 @routine
+def _reweigh(nodes: Nodes, log_size: Floats, coefs: Floats, sigma: float, p: int) -> None:
+    """`_weigh`'s sums for a node so far from every component that its densities underflow."""
+    top, nodes.total[p], nodes.top[p] = -math.inf, 0.0, 0.0
+    for slot in range(len(log_size)):
+        nodes.z[slot, p] = nodes.values[p] / sigma
+        for m in range(coefs.shape[1]):
+            nodes.z[slot, p] -= coefs[slot, m] * nodes.features[m, p] / sigma
+        top = max(top, log_size[slot] - 0.5 * nodes.z[slot, p] ** 2)
+    for slot in range(len(log_size)):
+        residual = nodes.z[slot, p]
+        nodes.table[slot, p] = density = math.exp(log_size[slot] - 0.5 * residual**2 - top)
+        nodes.z[slot, p] = density * residual
+        nodes.total[p] += density
+        nodes.top[p] += density * residual**2
+
+
+@routine
 def _weigh(nodes: Nodes, log_size: Floats, coefs: Floats, sigma: float, loads: Floats) -> float:
     """Set `table` to the weighted densities, `z` to them times the residuals, and `loads` to each
     node's features times its rows over its density. Returns the rows' sum of squared residuals.
     """
     total, squares, size = nodes.total, nodes.top, len(nodes.values)
     for p in range(size):
-        total[p], squares[p] = 1e-200, 0.0
+        total[p], squares[p] = 0.0, 0.0
     for slot in range(len(log_size)):
         z, row, height = nodes.z[slot], nodes.table[slot], log_size[slot]
         standardise(nodes, coefs[slot], sigma, z)
@@ -117,6 +135,9 @@ def _weigh(nodes: Nodes, log_size: Floats, coefs: Floats, sigma: float, loads: F
             z[p] = density * residual
             total[p] += density
             squares[p] += density * residual * residual
+    for p in range(size):
+        if total[p] < _FAINT:
+            _reweigh(nodes, log_size, coefs, sigma, p)
     value = 0.0
     for m in range(len(loads)):
         for p in range(size):
