@@ -88,7 +88,7 @@ class GaussianMixture(Continuous):
     Parameters
     ----------
     weights
-        Shaped (component,).
+        Shaped (component,) or (row, component).
     mu
         Shaped (component, column), or (component,) for one column.
     sigma
@@ -158,6 +158,5 @@ class GaussianMixture(Continuous):
             cells = cells[partial].set(_log_correlated(gap[partial], reduced, step))
         joint = pt.log(weights) + pt.switch(seen, cells, 0.0).sum(-1)
         logp = pt.logsumexp(joint, axis=-1).reshape(value.shape[:-1], ndim=value.ndim - 1)
-        return check_parameters(
-            logp, weights >= 0, pt.isclose(weights.sum(), 1), msg="weights >= 0, sum(weights) == 1"
-        )
+        whole = pt.isclose(weights.sum(-1), 1)
+        return check_parameters(logp, weights >= 0, whole, msg="weights >= 0, sum(weights) == 1")

@@ -77,6 +77,28 @@ def log_beta(rng: Generator, a: float, b: float) -> tuple[float, float]:
     return first - total, second - total
 
 
+@routine
+def log_dirichlet(rng: Generator, shapes: Floats, out: Floats) -> None:
+    """Set `out`, which may be `shapes`, to the logs of a Dirichlet draw."""
+    for k in range(len(out)):
+        out[k] = log_gamma(rng, shapes[k])
+    log_normalise(out)
+
+
+@routine
+def log_normalise(logs: Floats) -> float:
+    """Shift `logs` so that their exponentials sum to 1; return the log of what they summed to."""
+    top, total = -math.inf, 0.0
+    for value in logs:
+        top = max(top, value)
+    for value in logs:
+        total += math.exp(value - top) if value - top > -40 else 0.0
+    log_total = math.log(total)
+    for k in range(len(logs)):
+        logs[k] = logs[k] - top - log_total
+    return top + log_total
+
+
 @inline
 def add_normal(rng: Generator, cov: Floats, size: int, scale: float, out: Floats) -> None:
     """Add a N(0, scale^2 cov) draw to `out`. Overwrites `cov`."""

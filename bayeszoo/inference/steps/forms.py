@@ -87,7 +87,7 @@ class Simplex:
     """Weights under PyMC's simplex transform; the kernel holds their logs."""
 
     def decode(self, value: np.ndarray) -> np.ndarray:
-        return log_softmax(np.append(value, -value.sum()))
+        return log_softmax(np.append(value, -value.sum(-1, keepdims=True), axis=-1), axis=-1)
 
     def encode(self, draws: np.ndarray) -> np.ndarray:
         return draws[..., :-1] - draws.mean(-1, keepdims=True)

@@ -1,7 +1,8 @@
 """A mixture's posterior draws as plain arrays, and what the kernels compute from them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,10 +21,62 @@ _CALL_CELLS = 200_000  # draws times points in one kernel call, so that Ctrl-C i
 
 
 @dataclass(frozen=True)
-class Draws:
-    """Chains laid end to end, in the kernels' shapes."""
+class MixtureDraws(ABC):
+    """Chains laid end to end: what a fit's verbs need of any mixture."""
 
     log_weights: np.ndarray  # (draw, slot)
+
+    @abstractmethod
+    def __getitem__(self, which: slice | np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def only(self, own: np.ndarray) -> Self:
+        """These draws with no weight outside the slots that `own`, (draw, slot), marks."""
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The atoms' means and variances, (draw, slot, column)."""
+
+    @abstractmethod
+    def log_density_blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The log density of `rows`, in blocks of (draw, row)."""
+
+    @abstractmethod
+    def labels(self, rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:
+        """(draw, row): the slot of each row, drawn under each draw."""
+
+    @abstractmethod
+    def counts(self, rng: np.random.Generator, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in each slot, (draw, slot), and the log likelihood, under each draw."""
+
+    def __len__(self) -> int:
+        return len(self.log_weights)
+
+    def spaced(self, count: int) -> Self:
+        """At most `count` draws, evenly spaced."""
+        return self[np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)]
+
+    def log_density(self, rows: np.ndarray) -> np.ndarray:
+        """(draw, row)."""
+        return np.hstack(list(self.log_density_blocks(rows)))
+
+
+def leading_slots(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An index by (draw, slot) that gathers the few `own` slots first, and leaves most others out."""
+    slots = np.argsort(~own, axis=1, kind="stable")[:, : max(1, own.sum(1).max())]
+    return np.arange(len(own))[:, None], slots
+
+
+def gaussian_moments(mean: np.ndarray, cov: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances by (draw, slot, column), from the kernels' blocks."""
+    shape = *mean.shape[:2], -1
+    return mean.reshape(shape), np.diagonal(cov, axis1=-2, axis2=-1).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Draws(MixtureDraws):
+    """Those of a mixture of Gaussians, in the kernels' shapes."""
+
     mean: np.ndarray  # (draw, slot, block, width)
     cov: np.ndarray  # (draw, slot, block, width, width)
     resolution: np.ndarray
@@ -42,16 +95,19 @@ class Draws:
         log_weights, mean, cov = (np.require(a, float, ["C", "W"]) for a in arrays)
         return cls(log_weights, mean, cov, np.asarray(likelihood.resolution))
 
-    def __len__(self) -> int:
-        return len(self.mean)
-
     def __getitem__(self, which: slice | np.ndarray) -> "Draws":
         log_weights, mean, cov = (np.ascontiguousarray(a[which]) for a in self._arrays)
         return Draws(log_weights, mean, cov, self.resolution)
 
-    def spaced(self, count: int) -> "Draws":
-        """At most `count` draws, evenly spaced."""
-        return self[np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)]
+    def only(self, own: np.ndarray) -> Self:
+        """See `MixtureDraws.only`."""
+        pick = leading_slots(own)
+        log_weights = np.where(own, self.log_weights, -np.inf)[pick]
+        return replace(self, log_weights=log_weights, mean=self.mean[pick], cov=self.cov[pick])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """See `MixtureDraws.moments`."""
+        return gaussian_moments(self.mean, self.cov)
 
     @property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,10 +128,6 @@ class Draws:
             block = np.empty((len(self), len(order)))
             density.log_densities(points, *self._arrays, block)
             yield block if (np.diff(order) > 0).all() else block[:, np.argsort(order)]
-
-    def log_density(self, rows: np.ndarray) -> np.ndarray:
-        """(draw, row)."""
-        return np.hstack(list(self.log_density_blocks(rows)))
 
     def labels(self, rng: np.random.Generator, rows: np.ndarray) -> np.ndarray:
         """(draw, row): the slot of each row, drawn under each draw."""

@@ -1,6 +1,5 @@
 """What can be asked of a fitted mixture."""
 
-from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -19,23 +18,42 @@ from bayeszoo.inference.psis import log_mean_exp
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.units import check_size
 from bayeszoo.models.mixtures import _partition
-from bayeszoo.models.mixtures._draws import Draws
+from bayeszoo.models.mixtures._draws import Draws, MixtureDraws
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_QUANTILES = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
+QUANTILES = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
 _LABEL_CELLS = 10_000_000  # sampled partitions times rows
 _LARGE = 0.01
+
+
+def probes(values: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
+    """The most complete rows at the `QUANTILES` of their main direction, or that of `scores`."""
+    scores = values if scores is None else scores
+    full = np.isnan(values).sum(1) == np.isnan(values).sum(1).min()
+    with np.errstate(invalid="ignore"):
+        scores = np.nan_to_num((scores[full] - np.nanmean(scores, 0)) / np.nanstd(scores, 0))
+    direction = np.linalg.eigh(scores.T @ scores)[1][:, -1]
+    order = np.argsort(scores @ direction * np.sign(direction[np.abs(direction).argmax()]))
+    return values[full][order[(np.array(QUANTILES) * len(order)).astype(int)]]
 
 
 class MixtureFit(Fit):
     """A fitted mixture of Gaussians. No result depends on the components' arbitrary labels."""
 
+    @property
+    def measured(self) -> pd.DataFrame:
+        """The modelled columns of `data`."""
+        return self.data
+
+    def _draws_of(self, posterior: xr.Dataset) -> MixtureDraws:
+        return Draws.of(self.model, posterior)
+
     @cached_property
-    def _draws(self) -> Draws:
-        return Draws.of(self.model, self.idata["posterior"].to_dataset())
+    def _draws(self) -> MixtureDraws:
+        return self._draws_of(self.idata["posterior"].to_dataset())
 
     def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
         table = self.data if rows is None else rows
@@ -48,24 +66,20 @@ class MixtureFit(Fit):
         `n_clusters` counts the components that hold a row, and `n_large_clusters` those with over
         1% of the rows. The seven rows lie at quantiles along the data's main direction.
         """
-        values, posterior = self._values(None), self.idata["posterior"]
-        counts, log_likelihood = self._draws.counts(self._rng(0), values)
-        known = values[np.isnan(values).sum(1) == np.isnan(values).sum(1).min()]
-        scores = np.nan_to_num((known - np.nanmean(values, 0)) / np.nanstd(values, 0))
-        direction = np.linalg.eigh(scores.T @ scores)[1][:, -1]
-        order = np.argsort(scores @ direction * np.sign(direction[np.abs(direction).argmax()]))
-        probes = known[order[(np.array(_QUANTILES) * len(known)).astype(int)]]
-        drawn = {rv.name: posterior[rv.name] for rv in self.model.free_RVs}
+        density = np.exp(self._draws.log_density(probes(self._values(None))))
+        return self._overview().assign(density=self._by_draw(density, quantile=list(QUANTILES)))
+
+    def _overview(self) -> xr.Dataset:
+        """Cluster counts, the hyperparameters and the log likelihood."""
+        counts, log_likelihood = self._draws.counts(self._rng(0), self._values(None))
+        drawn = {rv.name: self.idata["posterior"][rv.name] for rv in self.model.free_RVs}
         common = {n: v for n, v in drawn.items() if not {"component", "stick"} & set(v.dims)}
         return xr.Dataset(
             {
                 "n_clusters": self._by_draw((counts > 0).sum(1)),
-                "n_large_clusters": self._by_draw((counts > _LARGE * len(values)).sum(1)),
+                "n_large_clusters": self._by_draw((counts > _LARGE * len(self.data)).sum(1)),
                 **common,
                 "log_likelihood": self._by_draw(log_likelihood),
-                "density": self._by_draw(
-                    np.exp(self._draws.log_density(probes)), quantile=list(_QUANTILES)
-                ),
             }
         )
 
@@ -73,7 +87,7 @@ class MixtureFit(Fit):
         """Each row's density with its label summed out, computed once for equal rows."""
         distinct, place, _ = distinct_rows(self._values(rows))
         shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
-        blocks = Draws.of(self.model, posterior).log_density_blocks(distinct)
+        blocks = self._draws_of(posterior).log_density_blocks(distinct)
         return Pointwise((block.reshape(shape) for block in blocks), place)
 
     def density(self, points: Any) -> xr.DataArray:
@@ -92,7 +106,7 @@ class MixtureFit(Fit):
         )
 
     @cached_property
-    def _sample(self) -> tuple[Draws, np.ndarray]:
+    def _sample(self) -> tuple[MixtureDraws, np.ndarray]:
         """Some of the draws, and under each a label for every row: (row, draw)."""
         draws = self._draws.spaced(int(np.clip(_LABEL_CELLS // len(self.data), 50, 1000)))
         return draws, np.ascontiguousarray(draws.labels(self._rng(1), self._values(None)).T)
@@ -112,16 +126,17 @@ class MixtureFit(Fit):
     def _aligned(self, merge: bool) -> tuple[np.ndarray, np.ndarray]:
         """Reference labels, and (draw, slot, cluster): whether a slot stands for a cluster."""
         draws, samples = self._sample
+        slots = draws.log_weights.shape[1]
         if merge:
             labels = self._labels
         else:
             # The pivot is a draw with the usual number of large components, and the fewest others.
-            sizes = np.stack([np.bincount(s, minlength=draws.mean.shape[1]) for s in samples.T])
+            sizes = np.stack([np.bincount(s, minlength=slots) for s in samples.T])
             large = (sizes > _LARGE * len(samples)).sum(1)
             surplus = np.where(large == np.bincount(large).argmax(), (sizes > 0).sum(1), np.inf)
             labels = _partition.by_size(samples[:, surplus.argmin()].astype(np.int64))
         tables = _partition.overlaps(samples, labels)
-        cluster = _partition.matching(tables, draws.mean.shape[1], one_to_one=not merge)
+        cluster = _partition.matching(tables, slots, one_to_one=not merge)
         return labels, cluster[..., None] == np.arange(labels.max() + 1)
 
     def components(self, merge: bool = True) -> pd.DataFrame:
@@ -135,15 +150,18 @@ class MixtureFit(Fit):
         by its posterior standard deviation as `..._error`.
         """
         draws, (labels, member) = self._sample[0], self._aligned(merge)
-        mean = draws.mean.reshape(*draws.log_weights.shape, -1) - self.data.mean().to_numpy()
-        variance = np.diagonal(draws.cov, axis1=-2, axis2=-1).reshape(mean.shape)
+        mean, variance = draws.moments()
+        origin = mean[
+            0, draws.log_weights[0].argmax()
+        ]  # near the data, so squares keep their digits
+        mean = mean - origin
         shares = member * np.exp(draws.log_weights)[..., None]
         weight = np.where(member.any(1), shares.sum(1), np.nan)
         centre = shares.mT @ mean / weight[..., None]
         sd = np.sqrt(shares.mT @ (variance + mean**2) / weight[..., None] - centre**2)
         estimates = {"weight": weight}
-        for i, name in enumerate(self.data.columns):
-            estimates[f"mean[{name}]"] = centre[..., i] + self.data[name].mean()
+        for i, name in enumerate(self.measured.columns):
+            estimates[f"mean[{name}]"] = centre[..., i] + origin[i]
             estimates[f"sd[{name}]"] = sd[..., i]
         table = {"size": np.bincount(labels), "present": member.any(1).mean(0)}
         for name, values in estimates.items():
@@ -158,16 +176,8 @@ class MixtureFit(Fit):
         draws, member = self._sample[0], self._aligned(merge=True)[1]
         columns = []
         for own in np.moveaxis(member, -1, 0):
-            # A cluster has few slots, so gather them at the front and leave the rest out.
-            slots = np.argsort(~own, axis=1, kind="stable")[:, : max(1, own.sum(1).max())]
-            pick = np.arange(len(own))[:, None], slots
-            log_weights = np.where(own, draws.log_weights, -np.inf)[pick]
-            part = replace(
-                draws, log_weights=log_weights, mean=draws.mean[pick], cov=draws.cov[pick]
-            )
-            columns.append(
-                np.concatenate([log_mean_exp(b.T) for b in part.log_density_blocks(values)])
-            )
+            blocks = draws.only(own).log_density_blocks(values)
+            columns.append(np.concatenate([log_mean_exp(block.T) for block in blocks]))
         return np.column_stack(columns)
 
     def memberships(self, rows: Any = None) -> pd.DataFrame:
@@ -221,7 +231,7 @@ class MixtureFit(Fit):
         """The clusters, how sure their number is, and how the data were read."""
         table, counts = self.components(), self.quantities()["n_clusters"].values.ravel()
         low, high = np.quantile(counts, [0.055, 0.945], method="nearest")
-        columns = ", ".join(map(str, self.data.columns))
+        columns = ", ".join(map(str, self.measured.columns))
         noun = "cluster" if len(table) == 1 else "clusters"
         lines = [
             f"The best single clustering of {columns} has {len(table)} {noun}.",
@@ -229,13 +239,13 @@ class MixtureFit(Fit):
             f"89% interval {low} to {high}. Small ones count too, so this is not a number of "
             "true groups.",
         ]
-        for name, step in self.options["resolution"].items():
+        for name, step in (self.options["resolution"] or {}).items():
             if step:
                 lines.append(
                     f"Column {name} is treated as rounded to {step:g} (option resolution)."
                 )
-        if gaps := int(self.data.isna().to_numpy().sum()):
-            blank = int(self.data.isna().all(axis=1).sum())
+        if gaps := int(self.measured.isna().to_numpy().sum()):
+            blank = int(self.measured.isna().all(axis=1).sum())
             lines.append(
                 f"Missing cells, integrated out: {gaps}. Rows with no values at all: {blank}."
             )

@@ -17,15 +17,16 @@ _PANELS = 5  # columns shown
 _DOTS = 5000
 
 
-def _colour(cluster: int) -> str:
+def colour(cluster: int) -> str:
     return PALETTE[cluster % len(PALETTE)]
 
 
-def _edges(fit: "MixtureFit", column: int) -> list[float]:
+def bin_edges(fit: "MixtureFit", column: int, rows: float | None = None) -> list[float]:
     """Histogram bins, each a whole number of recorded steps wide so that none is favoured."""
-    values = fit.data.iloc[:, column].dropna().to_numpy()
+    values = fit.measured.iloc[:, column].dropna().to_numpy()
     step = np.diff(np.unique(values)).min()
-    width = step * max(1, round(np.ptp(values) / np.clip(2 * len(values) ** 0.5, 20, 120) / step))
+    bins = np.clip(2 * (rows or len(values)) ** 0.5, 20, 120)
+    width = step * max(1, round(np.ptp(values) / bins / step))
     return np.arange(values.min() - step / 2, values.max() + width, width).tolist()
 
 
@@ -38,25 +39,25 @@ def _legend(axes: np.ndarray) -> None:
 
 
 def _margin(fit: "MixtureFit", column: int, ax: Axes) -> None:
-    cells = fit.data.iloc[:, column]
+    cells = fit.measured.iloc[:, column]
     pad = 0.08 * (cells.max() - cells.min()) + fit.options["resolution"][cells.name]
     grid = np.linspace(cells.min() - pad, cells.max() + pad, 256)
-    points = np.full((len(grid), fit.data.shape[1]), np.nan)
+    points = np.full((len(grid), fit.measured.shape[1]), np.nan)
     points[:, column] = grid
     draws = fit.density(points).values.reshape(-1, len(grid))
-    ax.hist(cells.dropna(), _edges(fit, column), density=True, color="0.87", label="data")
+    ax.hist(cells.dropna(), bin_edges(fit, column), density=True, color="0.87", label="data")
     ax.fill_between(
         grid, *np.quantile(draws, BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
     )
     ax.plot(grid, draws.mean(0), color="black", label="posterior mean")
     for cluster, share in enumerate(np.exp(fit.cluster_log_densities(points)).T[: len(PALETTE)]):
-        ax.plot(grid, share, "--", lw=1.3, color=_colour(cluster), label=f"cluster {cluster}")
+        ax.plot(grid, share, "--", lw=1.3, color=colour(cluster), label=f"cluster {cluster}")
     ax.set(xlabel=str(cells.name), ylabel="density")
 
 
 def density(fit: "MixtureFit", ax: Axes | None) -> Figure:
     """Each column's density and its band, over its histogram. A given `ax` gets the first."""
-    columns = min(fit.data.shape[1], _PANELS**2)
+    columns = min(fit.measured.shape[1], _PANELS**2)
     with canvas(ax, int(np.ceil(columns**0.5))) as axes:
         for column, panel in enumerate(axes.flat):
             if column < columns:
@@ -69,14 +70,14 @@ def density(fit: "MixtureFit", ax: Axes | None) -> Figure:
 
 def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
     """The rows coloured by cluster, for pairs of the first columns. A given `ax` gets one."""
-    table, labels = fit.data, fit.clusters().to_numpy()
+    table, labels = fit.measured, fit.clusters().to_numpy()
     names = [str(name) for name in table.columns]
     with canvas(ax, max(1, min(len(names), _PANELS) - 1)) as axes:
         if len(names) == 1:
             kinds = range(labels.max() + 1)
             parts = [table.iloc[labels == c, 0].dropna() for c in kinds]
-            style = {"color": [_colour(c) for c in kinds], "label": [f"cluster {c}" for c in kinds]}
-            axes[0, 0].hist(parts, _edges(fit, 0), stacked=True, **style)
+            style = {"color": [colour(c) for c in kinds], "label": [f"cluster {c}" for c in kinds]}
+            axes[0, 0].hist(parts, bin_edges(fit, 0), stacked=True, **style)
             axes[0, 0].set(xlabel=names[0], ylabel="rows")
         else:
             for (y, x), panel in np.ndenumerate(axes):
@@ -89,7 +90,7 @@ def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
                     panel.scatter(
                         *shown.iloc[:, [x, y + 1]].to_numpy().T,
                         12,
-                        _colour(c),
+                        colour(c),
                         marker=marker,
                         lw=0,
                         label=f"cluster {c}",
@@ -107,9 +108,9 @@ def count(fit: "MixtureFit", ax: Axes | None) -> Figure:
     }
     with canvas(ax) as axes:
         ax = axes[0, 0]
-        for colour, (name, (shift, label)) in zip(PALETTE, kinds.items(), strict=False):
+        for shade, (name, (shift, label)) in zip(PALETTE, kinds.items(), strict=False):
             numbers, draws = np.unique(fit.quantities()[name], return_counts=True)
-            ax.bar(numbers + shift, draws / draws.sum(), 0.4, color=colour, label=label)
+            ax.bar(numbers + shift, draws / draws.sum(), 0.4, color=shade, label=label)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.set(xlabel="components", ylabel="posterior probability")
         ax.legend()

@@ -314,6 +314,22 @@ def draw_mean(
 
 
 @routine
+def draw_atoms(rng: Generator, prior: AtomPrior, state: Mixture, clusters: Clusters) -> None:
+    """Update every slot's free mean and covariance, given its rows."""
+    slots = len(state.mean)
+    if prior.free_mean:
+        for slot in range(slots):
+            draw_mean(rng, prior, state, clusters, slot)
+    if prior.free_cov and not prior.conjugate:
+        group = slots if prior.shared else 1
+        for slot in range(0, slots, group):
+            draw_cov(rng, prior, state, clusters, slot, slot + group)
+        for slot in range(slots):
+            if prior.free_mean and prior.linked and clusters.size[slot] == 0:
+                draw_mean(rng, prior, state, clusters, slot)
+
+
+@routine
 def draw_empty_atom(
     rng: Generator, prior: AtomPrior, state: Mixture, clusters: Clusters, slot: int
 ) -> None:

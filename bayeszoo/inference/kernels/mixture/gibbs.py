@@ -9,7 +9,7 @@ from bayeszoo.inference.kernels.draws import truncated_normal
 from bayeszoo.inference.kernels.jit import Floats, inline, kernel, routine
 from bayeszoo.inference.kernels.labels import Labelling
 from bayeszoo.inference.kernels.linalg import copy, copy_square, extent
-from bayeszoo.inference.kernels.mixture.clusters import Clusters, draw_cov, draw_mean
+from bayeszoo.inference.kernels.mixture.clusters import Clusters, draw_atoms
 from bayeszoo.inference.kernels.mixture.density import Points, draw_labels, list_seen
 from bayeszoo.inference.kernels.mixture.label_moves import (
     gather,
@@ -85,30 +85,6 @@ def complete_rows(rng: Generator, points: Points, state: Mixture, labelling: Lab
                         )
 
 
-@routine
-def _draw_parameters(
-    rng: Generator,
-    sticks: StickPrior,
-    prior: AtomPrior,
-    state: Mixture,
-    labelling: Labelling,
-    clusters: Clusters,
-) -> None:
-    slots = len(state.mean)
-    if sticks.free:
-        break_sticks(rng, sticks, labelling.counts, 0, 0.0, state.log_weights)
-    if prior.free_mean:
-        for slot in range(slots):
-            draw_mean(rng, prior, state, clusters, slot)
-    if prior.free_cov and not prior.conjugate:
-        group = slots if prior.shared else 1
-        for slot in range(0, slots, group):
-            draw_cov(rng, prior, state, clusters, slot, slot + group)
-        for slot in range(slots):
-            if prior.free_mean and prior.linked and clusters.size[slot] == 0:
-                draw_mean(rng, prior, state, clusters, slot)
-
-
 @kernel
 def run_gibbs(
     rng: Generator,
@@ -149,7 +125,9 @@ def run_gibbs(
                     swap_labels(rng, sticks, state, labelling, clusters)
                 if sticks.free:
                     update_process(rng, sticks, state.process, labelling.counts)
-            _draw_parameters(rng, sticks, prior, state, labelling, clusters)
+            if sticks.free:
+                break_sticks(rng, sticks, labelling.counts, 0, 0.0, state.log_weights)
+            draw_atoms(rng, prior, state, clusters)
             if sticks.free and prior.movable and not prior.exchangeable:
                 swap_slots(
                     rng, sticks, prior, state, labelling.log_tails, points.factor, points.table
