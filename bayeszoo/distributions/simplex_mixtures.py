@@ -32,9 +32,9 @@ class MultinomialMixtureRV(SymbolicRandomVariable):
         weights, p, total = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         state, label = pt.random.categorical(weights, size=size, rng=rng, return_next_rng=True)
-        outputs = pt.random.multinomial(total, p[label], rng=state, return_next_rng=True)
+        state, counts = pt.random.multinomial(total, p[label], rng=state, return_next_rng=True)
         inputs = [rng, size, *parameters]
-        return cls(inputs=inputs, outputs=list(outputs))(*inputs)
+        return cls(inputs=inputs, outputs=[state, counts.astype("int32")])(*inputs)  # as in pm.Data
 
 
 class MultinomialMixture(Discrete):

@@ -1,87 +1,142 @@
-"""Finish times from part-run races."""
+"""Finish times from part-run races.
 
+A Dirichlet takes a pattern's segments to be all but independent. Real runners who slow down stay
+slow, and slower runners fade more, so its own forecasts are too sure. Here the mixture says who
+belongs together and how common each kind is in a group; the rows of each component then give it a
+multivariate Student's t for the log times of the segments so far, and of the rest of the race.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln, digamma, polygamma, softmax
+from scipy.special import gammaln, ndtr, softmax
 
-from bayeszoo.models.mixtures._grouped_draws import GroupedDraws
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.models.mixtures._simplex import last_mats
 
-_GRID = 1200
-_BLOCK = 2000  # runners at a time
-_FREEDOM = 8  # of the Student's t for a pattern's log elapsed times
-_PSEUDO_ROWS = 4  # pull a small group's or pattern's elapsed times towards the whole field's
+FEWEST_FINISHERS = 10
+
+_KAPPA = 0.1  # rows' worth of belief that a component has the field's mean,
+_PSEUDO_ROWS = 8  # and the covariance that components usually have
+_FLOOR = 1e-3  # added to the pooled sums of squares, for fields too small to span them
+_KEPT = 256  # components that stand for a runner's mixture over all the draws
+_BLOCK = 500  # runners at a time
+_FEWEST_TO_CHECK, _MOST_TO_CHECK = 500, 4000  # fitted finishers that intervals are tried on
+
+
+def _log_segments(times: np.ndarray) -> np.ndarray:
+    return np.log(np.diff(times, prepend=0))
 
 
 @dataclass(frozen=True)
+class _Students:
+    """One draw's posterior predictive laws, by slot, under a normal-inverse-Wishart prior."""
+
+    mean: np.ndarray
+    whitener: np.ndarray
+    freedom: np.ndarray
+
+    @classmethod
+    def of(cls, logs: np.ndarray, labels: np.ndarray, slots: int) -> "_Students":
+        sizes, centre, width = np.bincount(labels, minlength=slots), logs.mean(0), logs.shape[1]
+        parts = np.split((logs - centre)[np.argsort(labels)], sizes.cumsum()[:-1])
+        sums, squares = np.array([p.sum(0) for p in parts]), np.array([p.T @ p for p in parts])
+        kappa = (_KAPPA + sizes)[:, None, None]
+        scatter = squares - sums[:, :, None] * sums[:, None] / kappa
+        usual = (scatter.sum(0) + _FLOOR * np.eye(width)) / len(logs)
+        freedom = sizes + _PSEUDO_ROWS + 2.0
+        shape = (scatter + _PSEUDO_ROWS * usual) * (1 + 1 / kappa) / freedom[:, None, None]
+        return cls(centre + sums / kappa[:, 0], np.linalg.inv(np.linalg.cholesky(shape)), freedom)
+
+    def given(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By (slot, row): the log density of the leading `logs`, and the last's mean and sd."""
+        known, freedom = logs.shape[1], self.freedom[:, None]
+        z = (logs - self.mean[:, None, :known]) @ self.whitener[..., :known].mT
+        squares = (z[..., :known] ** 2).sum(-1)
+        diagonal = np.diagonal(self.whitener, axis1=1, axis2=2)
+        height = gammaln((freedom + known) / 2) - gammaln(freedom / 2) - known / 2 * np.log(freedom)
+        height += np.log(diagonal[:, :known]).sum(1, keepdims=True)
+        sd = np.sqrt((freedom + squares) / (freedom + known - 2)) / diagonal[:, known:]
+        mean = self.mean[:, known:] - z[..., known] / diagonal[:, known:]
+        return height - (freedom + known) / 2 * np.log1p(squares / freedom), mean, sd
+
+
+def _quantiles(mean: np.ndarray, sd: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """(row, level), by bisection, for equal mixtures of normals given by (row, component)."""
+    mean, sd = mean[:, None], sd[:, None]
+    low, high = (mean - 8 * sd).min(-1), (mean + 8 * sd).max(-1)
+    for _ in range(18):
+        middle = (low + high) / 2
+        below = ndtr((middle[..., None] - mean) / sd).mean(-1) < levels
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return (low + high) / 2
+
+
 class Forecaster:
-    """Some draws, the fitted rows (with their groups), and their labels: (draw, row)."""
+    """From the fitted times and groups and, under some draws, their labels and weights.
 
-    draws: GroupedDraws
-    fitted: np.ndarray
-    labels: np.ndarray
+    `labels` is (draw, row), and `log_pi` (draw, group, slot) with any unseen group last.
+    """
 
-    def quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """(row, level): quantiles of the finish time, given at least one time in each row."""
-        mats = last_mats(rows[:, :-1])
-        out = np.tile(rows[np.arange(len(rows)), mats, None], len(levels))
-        for mat in np.unique(mats[mats < rows.shape[1] - 2]):
-            grid, cdfs, live = self._remainders(mat)
-            at_mat = np.flatnonzero(mats == mat)
-            for some in np.array_split(at_mat, 1 + len(at_mat) // _BLOCK):
-                weights = self._weights(rows[some], mat, live)
-                mixed = weights.T @ cdfs / weights.sum(0)[:, None]
-                out[some] *= 1 + np.exp([np.interp(levels, cdf, grid) for cdf in mixed])
-        return out
+    def __init__(
+        self, times: np.ndarray, groups: np.ndarray, labels: np.ndarray, log_pi: np.ndarray
+    ) -> None:
+        self._times, self._groups = times, groups
+        # Most slots have no weight to speak of, so put the others first and stop after them.
+        heaviest = np.argsort(-log_pi.max(1), axis=1)
+        self._labels = np.take_along_axis(np.argsort(heaviest, axis=1), labels, 1)
+        self._slots = max(self._labels.max() + 1, (log_pi.max(1) > -9).sum(1).max())
+        self._log_pi = np.take_along_axis(log_pi, heaviest[:, None, : self._slots], 2)
 
-    def _remainders(self, mat: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A grid of log(time to go / time so far), each live atom's CDF on it, and which are live.
+    def _timed(self, mats: np.ndarray) -> np.ndarray:
+        """The fitted finishers with a time at each of `mats`."""
+        return np.flatnonzero(~np.isnan(self._times[:, [*mats, -1]]).any(1))
 
-        The share of the race behind a runner is Beta, so this is its negative logit.
-        """
-        live = self.draws.log_pi.max(1) > -12
-        shapes = self.draws.spread[live, None] * np.exp(self.draws.centre[live])
-        done, left = shapes[:, : mat + 1].sum(1)[:, None], shapes[:, mat + 1 :].sum(1)[:, None]
-        mean, sd = digamma(left) - digamma(done), np.sqrt(polygamma(1, left) + polygamma(1, done))
-        # The grid is densest where the atoms are, and reaches the tails of them all.
-        grid = np.quantile(mean + sd * np.linspace(-7, 7, 57), np.linspace(0, 1, _GRID))
-        grid = np.union1d(grid[::2], np.linspace(grid[0], grid[-1], _GRID // 2))
-        density = np.exp(left * grid - (left + done) * np.logaddexp(0, grid) - betaln(left, done))
-        cdfs = np.cumsum((density[:, 1:] + density[:, :-1]) * np.diff(grid), axis=1)
-        return grid, np.pad(cdfs / cdfs[:, -1:], ((0, 0), (1, 0))), live
+    def _mixtures(
+        self, mats: np.ndarray, times: np.ndarray, groups: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """By block of rows, the means and sds of `_KEPT` equally likely normals for the log rest."""
+        timed, places = self._timed(mats), (np.arange(_KEPT) + 0.5) / _KEPT
+        logs = _log_segments(self._times[timed][:, [*mats, -1]])
+        draws = [_Students.of(logs, labels[timed], self._slots) for labels in self._labels]
+        for start in range(0, len(times), _BLOCK):
+            so_far = _log_segments(times[start : start + _BLOCK, mats])
+            own = groups[start : start + _BLOCK].clip(max=self._log_pi.shape[1] - 1)
+            fit, mean, sd = np.stack([draw.given(so_far) for draw in draws], axis=1)
+            weights = softmax(fit + self._log_pi[:, own].mT, axis=1)
+            weights, mean, sd = (a.reshape(-1, len(own)).T for a in (weights, mean, sd))
+            kept = np.array([np.searchsorted(w, w[-1] * places) for w in weights.cumsum(1)])
+            yield np.take_along_axis(mean, kept, 1), np.take_along_axis(sd, kept, 1)
 
-    def _weights(self, rows: np.ndarray, mat: int, live: np.ndarray) -> np.ndarray:
-        """(live atom, row): by the row's group, the shape of its splits, and its time at `mat`.
-
-        Slower runners fade more, which the shares alone cannot say. So each pattern also gets a
-        law for the log time at the mat, from the fitted rows that it holds.
-        """
-        draws, seen = self.draws, ~np.isnan(self.fitted[:, mat])
-        count, slots = draws.log_pi.shape[1:]
-        groups, own = (
-            np.minimum(rows[:, -1], count - 1).astype(int),
-            self.fitted[seen, -1].astype(int),
+    def _widened(self, mat: int, levels: np.ndarray) -> np.ndarray:
+        """`levels` moved outwards, as far as it takes for them to hold for the fitted finishers."""
+        mats = np.flatnonzero(np.isnan(self._times[:, : mat + 1]).mean(0) < 0.1)
+        timed = self._timed(mats := np.union1d(mats, [mat]))
+        if len(timed) < _FEWEST_TO_CHECK:
+            return levels
+        timed = timed[:: 1 + len(timed) // _MOST_TO_CHECK]
+        times, rest = self._times[timed], np.log(self._times[timed, -1] - self._times[timed, mat])
+        mean, sd = map(
+            np.vstack, zip(*self._mixtures(mats, times, self._groups[timed]), strict=True)
         )
-        past, now = np.log(self.fitted[seen, mat]), np.log(rows[:, mat])
-        by_group = past.mean() + _shrunk(own, past - past.mean(), count, 0.0)
-        past, now = past - by_group[own], now - by_group[groups]
-        weights = []
-        for draw, logs in enumerate(draws.slot_log_densities(rows[:, :-1])):
-            labels, kept = self.labels[draw, seen], live[draw]
-            mean = _shrunk(labels, past, slots, 0.0)
-            variance = _shrunk(labels, (past - mean[labels]) ** 2, slots, past.var() + 1e-12)
-            squares = (now - mean[kept, None]) ** 2 / ((_FREEDOM - 2) * variance[kept, None])
-            pace = (_FREEDOM + 1) * np.log1p(squares) + np.log(variance[kept, None])
-            logs = logs[kept] + draws.log_pi[draw].T[kept][:, groups] - PACE * 0.5 * pace
-            weights.append(softmax(logs, axis=0))
-        return np.vstack(weights)
+        found = np.quantile(ndtr((rest[:, None] - mean) / sd).mean(1), levels)
+        return np.where((found - levels) * (levels - 0.5) > 0, found, levels)
 
+    def quantiles(self, times: np.ndarray, groups: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(row, level): quantiles of the finish time, given at least one time in each row.
 
-PACE = 1
-
-
-def _shrunk(labels: np.ndarray, values: np.ndarray, size: int, towards: float) -> np.ndarray:
-    """The mean of `values` under each label, with a few more rows that hold `towards`."""
-    sums = np.bincount(labels, values, size) + _PSEUDO_ROWS * towards
-    return sums / (np.bincount(labels, minlength=size) + _PSEUDO_ROWS)
+        NaN where too few fitted finishers were timed at the same mats.
+        """
+        last = last_mats(times)
+        out = np.tile(times[np.arange(len(times)), last, None], len(levels))
+        widened = {mat: self._widened(mat, levels) for mat in set(last[np.isnan(times[:, -1])])}
+        gaps, gaps_of, _ = distinct_rows(np.isnan(times).astype(float))
+        for i in np.flatnonzero(gaps[:, -1]):
+            mats, alike = np.flatnonzero(gaps[i] == 0), gaps_of == i
+            if len(self._timed(mats)) < FEWEST_FINISHERS:
+                out[alike] = np.nan
+                continue
+            blocks = self._mixtures(mats, times[alike], groups[alike])
+            out[alike] += np.exp(np.vstack([_quantiles(*b, widened[mats[-1]]) for b in blocks]))
+        return out

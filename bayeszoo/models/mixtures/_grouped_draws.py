@@ -44,7 +44,7 @@ class GroupedDraws(MixtureDraws):
     @classmethod
     def of(cls, model: pm.Model, posterior: xr.Dataset) -> Self:
         """Read the likelihood's own parameters, so that it does not matter which were fixed."""
-        (rv,) = model.observed_RVs
+        rv = model.observed_RVs[0]
         weights, *atoms = parameters(rv)
         found = by_group(weights)
         assert found is not None

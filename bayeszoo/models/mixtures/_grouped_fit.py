@@ -1,9 +1,10 @@
 """What can be asked of a fitted hierarchical mixture."""
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import xarray as xr
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import as_list, as_table, column
 from bayeszoo.distributions import LogGamma
-from bayeszoo.errors import InputError, choose, unknown
+from bayeszoo.errors import InputError, check_count, choose, unknown
 from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.graph import plain_labels
@@ -49,6 +50,8 @@ def _interval(draws: np.ndarray, index: pd.Index) -> pd.DataFrame:
 class GroupedFit(MixtureFit):
     """A fitted hierarchical mixture. New rows name their groups, which may be new too."""
 
+    _most_patterns = 8
+
     @property
     def measured(self) -> pd.DataFrame:
         """The modelled columns of `data`."""
@@ -70,6 +73,12 @@ class GroupedFit(MixtureFit):
     def _some(self) -> GroupedDraws:
         """The draws that the clusters were matched in."""
         return cast(GroupedDraws, self._sample[0])
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        if self.options["distances"] is None:
+            return self._point_partition
+        return _races.coarsened(self, self._point_partition, self._most_patterns)
 
     def _codes(self, rows: pd.DataFrame) -> np.ndarray:
         codes = self._groups.find(rows)
@@ -321,6 +330,15 @@ class GroupedFit(MixtureFit):
         """
         return _races.patterns(self)
 
+    def with_patterns(self, most: int) -> Self:
+        """This fit, with its clusters pooled into at most `most` running patterns instead of 8."""
+        _races.distances_of(self)
+        check_count("most", most, 1)
+        other = copy.copy(self)
+        other._most_patterns = most
+        vars(other).pop("_labels", None)
+        return other
+
     def forecast(self, rows: Any, *, after: Any = None, prob: float = 0.89) -> pd.DataFrame:
         """Finish times from the splits so far: the median `finish`, and `lower` to `upper`.
 
@@ -358,6 +376,8 @@ class GroupedFit(MixtureFit):
         sizes, names = self.groups, " and ".join(map(str, self.options["group"]))
         span = f"{sizes.min():,} to {sizes.max():,}" if len(sizes) > 1 else f"{sizes.min():,}"
         lines.insert(0, f"Groups by {names}: {len(sizes)}, of {span} rows.")
+        if len(table) <= self._point_partition.max():
+            lines.append(f"The most alike clusters are pooled into {len(table)} patterns.")
         for cluster, chances in self.exclusive_clusters().head(3).iterrows():
             users = [str(name) for name in chances.index[chances > 0.5]]
             shown = "; ".join(users) if len(users) <= 4 else f"{len(users)} of the groups"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import as_list, column, complete_numbers, first_row, numbers
 from bayeszoo.datasets.columns import _looks_numeric as looks_numeric
+from bayeszoo.datasets.columns import as_list, column, complete_numbers, first_row, numbers
 from bayeszoo.datasets.durations import durations
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.models.mixtures import _table

@@ -9,14 +9,15 @@ import pandas as pd
 from bayeszoo.datasets.columns import column
 from bayeszoo.datasets.durations import clock_text
 from bayeszoo.errors import InputError, unknown
-from bayeszoo.models.mixtures._forecast import Forecaster
+from bayeszoo.models.mixtures._forecast import FEWEST_FINISHERS, Forecaster
 from bayeszoo.models.mixtures._grouped_table import SECONDS, read_values
+from bayeszoo.models.mixtures._partition import by_size, overlaps
 from bayeszoo.models.mixtures._simplex import last_mats, totals
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._grouped_fit import GroupedFit
 
-_DRAWS = 100
+_DRAWS = 24
 
 
 def distances_of(fit: "GroupedFit") -> np.ndarray:
@@ -26,6 +27,32 @@ def distances_of(fit: "GroupedFit") -> np.ndarray:
     return np.array(fit.options["distances"])
 
 
+def _mean_shares(fit: "GroupedFit", clusters: np.ndarray) -> np.ndarray:
+    """(cluster, segment): the posterior mean of its rows' atoms."""
+    tables = overlaps(fit._sample[1], clusters)
+    sums = (tables.mT @ np.exp(fit._some.centre[:, : tables.shape[1]])).sum(0)
+    return sums / sums.sum(1, keepdims=True)
+
+
+def coarsened(fit: "GroupedFit", clusters: np.ndarray, most: int) -> np.ndarray:
+    """`clusters` with the most alike pooled, by Ward's rule on root shares, until `most` are left.
+
+    Real fields need dozens of Dirichlets, many of which differ only by degree.
+    """
+    roots, sizes = np.sqrt(_mean_shares(fit, clusters)), np.bincount(clusters).astype(float)
+    home = np.arange(len(sizes))
+    while len(left := np.unique(home)) > most:
+        first, second = (left[i] for i in np.triu_indices(len(left), 1))
+        costs = ((roots[first] - roots[second]) ** 2).sum(1) / (
+            1 / sizes[first] + 1 / sizes[second]
+        )
+        pair = [first[costs.argmin()], second[costs.argmin()]]
+        roots[pair[0]] = np.average(roots[pair], axis=0, weights=sizes[pair])
+        sizes[pair[0]] += sizes[pair[1]]
+        home[home == pair[1]] = pair[0]
+    return by_size(home[clusters])
+
+
 def patterns(fit: "GroupedFit") -> pd.DataFrame:
     """See `GroupedFit.patterns`."""
     distances, table, clusters = distances_of(fit), fit.components(), fit.clusters().to_numpy()
@@ -33,11 +60,13 @@ def patterns(fit: "GroupedFit") -> pd.DataFrame:
     # A pattern of runners who all stopped early has only their pace to go by.
     reckoned = pd.Series(totals(fit.measured.to_numpy(), distances.tolist()))
     finish = finish.fillna(reckoned.groupby(clusters).mean()).to_numpy()
-    shares = table[[f"mean[{name}]" for name in fit.measured]].to_numpy()
+    shares = _mean_shares(fit, clusters)
     hours = shares * finish[:, None] * SECONDS[fit.options["time_unit"]] / 3600
     names = [f"speed[{distance:g}]" for distance in distances]
     speeds = pd.DataFrame(np.diff(distances, prepend=0) / hours, table.index, names)
-    found = pd.DataFrame({"size": table["size"], "share": table["weight"], "finish": finish})
+    found = pd.DataFrame(
+        {"size": table["size"], "share": table["weight"].fillna(0), "finish": finish}
+    )
     return found.join(speeds).rename_axis("pattern")
 
 
@@ -52,15 +81,21 @@ def shown(fit: "GroupedFit") -> pd.DataFrame:
     return table.assign(finish=[clock(fit, time) for time in table["finish"]])
 
 
-def _quantiles(fit: "GroupedFit", times: np.ndarray, codes: np.ndarray, prob: float) -> np.ndarray:
+def _quantiles(fit: "GroupedFit", times: np.ndarray, rows: pd.DataFrame, prob: float) -> np.ndarray:
     """The median and the interval's ends, (3, row)."""
     if not (isinstance(prob, Real) and 0 < prob < 1):
         raise InputError(f"Option 'prob' must be a probability between 0 and 1, not {prob!r}.")
     draws, labels = fit._some, fit._sample[1]
     some = np.linspace(0, len(draws) - 1, min(_DRAWS, len(draws))).astype(int)
-    forecaster = Forecaster(draws[some], fit._values(None), np.ascontiguousarray(labels.T[some]))
-    levels = 0.5 + np.array([0, -0.5, 0.5]) * prob
-    return forecaster.quantiles(np.column_stack([times, codes]), levels).T
+    fitted = fit.measured.to_numpy(), fit._groups.codes
+    forecaster = Forecaster(*fitted, labels.T[some], draws.log_pi[some])
+    found = forecaster.quantiles(times, fit._codes(rows), 0.5 + np.array([0, -0.5, 0.5]) * prob)
+    for row in rows.index[np.isnan(found[:, 0])][:1].tolist():
+        raise InputError(
+            f"Row {row!r} cannot be forecast: fewer than {FEWEST_FINISHERS} fitted finishers were "
+            "timed at all of its splits."
+        )
+    return found.T
 
 
 def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> pd.DataFrame:
@@ -76,7 +111,7 @@ def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> 
     times[:, [names.index(name) for name in given]] = read_values(rows, fit.options, given)
     for row in rows.index[np.isnan(times).all(1)][:1].tolist():
         raise InputError(f"Row {row!r} has no split yet, so there is nothing to forecast from.")
-    finish, lower, upper = _quantiles(fit, times, fit._codes(rows), prob)
+    finish, lower, upper = _quantiles(fit, times, rows, prob)
     table = {"distance": distances[last_mats(times)], "finish": finish, "lower": lower}
     table |= {"upper": upper, "constant_pace": totals(times, distances.tolist())}
     return pd.DataFrame(table, rows.index)
@@ -85,11 +120,11 @@ def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> 
 def forecast_errors(fit: "GroupedFit", rows: pd.DataFrame, prob: float) -> pd.DataFrame:
     """See `GroupedFit.forecast_errors`."""
     distances, names = distances_of(fit), fit.options["columns"]
-    times, codes, table = read_values(rows, fit.options), fit._codes(rows), {}
+    times, table = read_values(rows, fit.options), {}
     for mat, name in enumerate(names[:-1]):
         if (timed := ~np.isnan(times[:, [mat, -1]]).any(1)).any():
             known = np.where(np.arange(len(names)) <= mat, times[timed], np.nan)
-            finish, lower, upper = _quantiles(fit, known, codes[timed], prob)
+            finish, lower, upper = _quantiles(fit, known, rows[timed], prob)
             truth, steady = times[timed, -1], totals(known, distances.tolist())
             table[name] = {
                 "runners": timed.sum(),

@@ -16,14 +16,16 @@ from bayeszoo.models.mixtures._grouped_table import check_weights, resolve
 from bayeszoo.models.mixtures._groups import Groups
 from bayeszoo.models.mixtures._simplex import dirichlet_rows, multinomial_rows
 from bayeszoo.models.mixtures._table import Resolution
-from bayeszoo.registry import register
-
-_EXAMPLE = {"columns": ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"], "group": "island"}
+from bayeszoo.registry import Options, register
 
 
-@register(
-    result=GroupedFit, resolve=resolve, example=lambda: (datasets.load("penguins"), dict(_EXAMPLE))
-)
+def _example() -> tuple[pd.DataFrame, Options]:
+    columns = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]
+    measured = datasets.load("penguins").dropna(subset=columns).reset_index(drop=True)
+    return measured, {"columns": columns, "group": "island"}
+
+
+@register(result=GroupedFit, resolve=resolve, example=_example)
 def hdp_mixture(
     data: pd.DataFrame,
     *,

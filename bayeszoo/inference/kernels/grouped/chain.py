@@ -19,9 +19,12 @@ type Family = Gaussian | Simplex
 _SCOUTED_ROWS = 1000
 
 
-def plan_for(rows: int) -> Plan:
-    """The work behind one draw."""
-    return Plan(10, 1.0)
+def plan_for(family: Family, rows: int) -> Plan:
+    """The work behind one draw. On many rows few splits pass, and Gaussians overlap the most."""
+    splits = 1.0 if rows <= 1000 else 0.25
+    if isinstance(family, Gaussian):
+        return Plan(20 if rows <= 10_000 else 10, splits)
+    return Plan(int(np.clip(12_000 // rows, 2, 20)), 2 * splits)
 
 
 class Chain:
@@ -46,7 +49,7 @@ class Chain:
             counts=np.zeros((slots + SPARE, group_count), np.int64),
             tables=np.zeros(slots, np.int64),
         )
-        self.plan, self._scouted = plan_for(len(values)), len(values) <= 2 * _SCOUTED_ROWS
+        self.plan, self._scouted = plan_for(family, len(values)), len(values) <= 2 * _SCOUTED_ROWS
 
     def restart(self, prior: WeightPrior, atom_prior: Any, state: State) -> None:
         """Go on from this state, which the chain will change in place, under these priors."""
@@ -62,6 +65,9 @@ class Chain:
         scout.restart(self._prior, self._atom_prior, self.state)
         scout.plan = Plan(300, 2.0)
         scout.advance(1, 1, False)
+        # A proposal concerns one pair of clusters, and costs only as much as their rows.
+        crowding = np.clip((np.count_nonzero(scout.labelling.counts) / 6) ** 2, 1, 20)
+        self.plan = self.plan._replace(splits=self.plan.splits * float(crowding))
         self._scouted, self._labelled = True, False
 
     def advance(self, draws: int, thin: int, tuning: bool) -> State:
