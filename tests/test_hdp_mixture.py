@@ -145,9 +145,10 @@ def test_several_group_columns():
     assert list(result.group_densities([0.0], [("b", 1)])["group"].values) == ["b, 1"]
 
 
-def test_a_groups_score_integrates_its_weights_out():
+@pytest.mark.parametrize("x", [[-4.0, -3, 3.5, -4.5], [9.0, 8, 9.5]])
+def test_a_groups_score_integrates_its_weights_out(x):
     result = fit(two_bumps(10), group="g", truncation=3, draws=500)
-    x, posterior = np.array([-4.0, -3, 3.5, -4.5]), result.idata["posterior"].to_dataset()
+    x, posterior = np.array(x), result.idata["posterior"].to_dataset()
     alpha, beta, mu, sigma = (posterior[n].values for n in ("alpha", "weights", "mu", "sigma"))
     shapes, terms = alpha[..., None] * beta + 1e-100, []
     for labels in map(list, itertools.product(range(3), repeat=len(x))):
@@ -158,7 +159,9 @@ def test_a_groups_score_integrates_its_weights_out():
     exact = logsumexp(np.array(terms) + gammaln(alpha) - gammaln(alpha + len(x))) - np.log(
         alpha.size
     )
-    assert result.score({"x": x, "g": ["z"] * 4}, "group")["z"] == pytest.approx(exact, abs=0.01)
+    assert result.score({"x": x, "g": ["z"] * len(x)}, "group")["z"] == pytest.approx(
+        exact, abs=0.01
+    )
 
 
 def test_leaving_out_groups_agrees_with_refitting():
@@ -168,6 +171,23 @@ def test_leaving_out_groups_agrees_with_refitting():
     assert loo.elpd_i.dims == refits.elpd_i.dims == result.waic("group").elpd_i.dims == ("group",)
     assert loo.elpd == pytest.approx(refits.elpd, abs=4)
     assert loo.elpd < result.loo().elpd
+
+
+def test_bands_from_pandas_are_groups_that_can_be_saved(tmp_path):
+    table = two_bumps(10).assign(g=pd.cut(np.arange(30), [-1, 9, 100]))
+    fit(table, group="g").save(tmp_path / "fit.nc")
+    loaded = bz.load(tmp_path / "fit.nc")
+    assert loaded.groups.to_dict() == {"(-1, 9]": 10, "(9, 100]": 20}
+    assert loaded.score(table).equals(loaded.score(loaded.data))
+
+
+def test_equal_shares_become_a_narrow_cluster():
+    table = amounts()
+    table.loc[10:49, [*"uvw"]] = 1.0, 2.0, 1.0
+    result = fit(table, group="g", kernel="dirichlet")
+    assert (result.clusters()[10:50] == 0).all()
+    assert result.components().loc[0, "sd[v]"] < 1e-4
+    assert np.isfinite(result.loo().elpd)
 
 
 def test_a_binding_truncation_is_enlarged_or_reported():

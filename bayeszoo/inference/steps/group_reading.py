@@ -132,10 +132,10 @@ class GroupReading(Reading):
 
         return role, form if self.holds(rv, scales) else None
 
-    def groups(self, terms: Point) -> np.ndarray:
+    def groups(self, terms: Point, rows: int) -> np.ndarray:
         """Each row's group, checked, since a kernel would read out of bounds without a word."""
         groups, count = terms["groups"], len(terms["pi"])
-        if len(groups) != len(self.observed()) or not ((-count <= groups) & (groups < count)).all():
+        if len(groups) != rows or not ((-count <= groups) & (groups < count)).all():
             raise ValueError(f"Each row of {self.rv.name} needs a group index below {count}.")
         return groups.astype(np.int64) % count
 

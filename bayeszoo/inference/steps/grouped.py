@@ -47,7 +47,7 @@ class GroupedStep(LikelihoodStep[GroupReading]):
         """See `LikelihoodStep.start`."""
         graph, terms = self.graph, self.terms
         if first:
-            table = self.observed, graph.groups(terms), terms["pi"].shape
+            table = self.observed, graph.groups(terms, len(self.observed)), terms["pi"].shape
             self._chain = Chain(self.rng, graph.family(terms), *table)
         state = State(graph.weight_state(terms, decoded), *graph.atoms(terms, decoded))
         self._chain.restart(graph.weight_prior(terms), graph.atom_prior(terms), state)

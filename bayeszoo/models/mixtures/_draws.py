@@ -62,7 +62,7 @@ class MixtureDraws(ABC):
 
 
 def leading_slots(own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An index by (draw, slot) that gathers the few `own` slots first, and leaves most others out."""
+    """An index by (draw, slot) that puts the few `own` slots first, and drops most others."""
     slots = np.argsort(~own, axis=1, kind="stable")[:, : max(1, own.sum(1).max())]
     return np.arange(len(own))[:, None], slots
 

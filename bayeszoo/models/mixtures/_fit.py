@@ -112,12 +112,8 @@ class MixtureFit(Fit):
         return draws, np.ascontiguousarray(draws.labels(self._rng(1), self._values(None)).T)
 
     @cached_property
-    def _point_partition(self) -> np.ndarray:
-        return _partition.point_partition(self._sample[1], distinct_rows(self._values(None))[1])
-
-    @property
     def _labels(self) -> np.ndarray:
-        return self._point_partition
+        return _partition.point_partition(self._sample[1], distinct_rows(self._values(None))[1])
 
     def clusters(self) -> pd.Series:
         """Each row's cluster, numbered from 0 by size.
@@ -236,9 +232,9 @@ class MixtureFit(Fit):
         table, counts = self.components(), self.quantities()["n_clusters"].values.ravel()
         low, high = np.quantile(counts, [0.055, 0.945], method="nearest")
         columns = ", ".join(map(str, self.measured.columns))
-        found = self._point_partition.max() + 1
+        noun = "cluster" if len(table) == 1 else "clusters"
         lines = [
-            f"The best single clustering of {columns} has {found} cluster{'s' * int(found > 1)}.",
+            f"The best single clustering of {columns} has {len(table)} {noun}.",
             f"Components holding a row (n_clusters): most often {np.bincount(counts).argmax()}, "
             f"89% interval {low} to {high}. Small ones count too, so this is not a number of "
             "true groups.",

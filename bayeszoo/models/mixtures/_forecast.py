@@ -86,7 +86,7 @@ class Forecaster:
         # Most slots have no weight to speak of, so put the others first and stop after them.
         heaviest = np.argsort(-log_pi.max(1), axis=1)
         self._labels = np.take_along_axis(np.argsort(heaviest, axis=1), labels, 1)
-        self._slots = max(self._labels.max() + 1, (log_pi.max(1) > -9).sum(1).max())
+        self._slots = int(max(self._labels.max() + 1, (log_pi.max(1) > -9).sum(1).max()))
         self._log_pi = np.take_along_axis(log_pi, heaviest[:, None, : self._slots], 2)
 
     def _timed(self, mats: np.ndarray) -> np.ndarray:
@@ -96,7 +96,7 @@ class Forecaster:
     def _mixtures(
         self, mats: np.ndarray, times: np.ndarray, groups: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """By block of rows, the means and sds of `_KEPT` equally likely normals for the log rest."""
+        """By block of rows, the means and sds of equally likely normals for the log time left."""
         timed, places = self._timed(mats), (np.arange(_KEPT) + 0.5) / _KEPT
         logs = _log_segments(self._times[timed][:, [*mats, -1]])
         draws = [_Students.of(logs, labels[timed], self._slots) for labels in self._labels]

@@ -140,13 +140,11 @@ class GroupedDraws(MixtureDraws):
         starts = np.append(np.unique(rows[:, -1], return_index=True)[1], len(rows))
         out = np.empty((len(self), len(starts) - 1))
         for draw, logs in enumerate(self.slot_log_densities(rows[:, :-1])):
-            logs += self.log_pi[draw, -1, :, None]
-            top = logs.max(0)
-            live = (logs - top).max(1) > -30
-            shapes = alpha[draw] * np.exp(self.log_pi[draw, -1, live])
-            densities = np.ascontiguousarray(np.exp(logs[live] - top - np.log(shapes)[:, None]).T)
+            live = self.log_pi[draw, -1] > -25  # no particle would reach the other slots
+            shapes, top = alpha[draw] * np.exp(self.log_pi[draw, -1, live]), logs[live].max(0)
+            densities = np.ascontiguousarray(np.exp(logs[live] - top).T)
             density.filter_groups(rng, densities, starts, shapes, _PARTICLES, out[draw])
-            out[draw] += np.add.reduceat(top, starts[:-1]) + np.diff(starts) * np.log(alpha[draw])
+            out[draw] += np.add.reduceat(top, starts[:-1])
         return out
 
     def distances(self, rng: np.random.Generator) -> np.ndarray:

@@ -76,9 +76,15 @@ class GroupedFit(MixtureFit):
 
     @cached_property
     def _labels(self) -> np.ndarray:
-        if self.options["distances"] is None:
-            return self._point_partition
-        return _races.coarsened(self, self._point_partition, self._most_patterns)
+        if self._pools:
+            return _races.pooled(self, self._most_patterns)
+        return super()._labels
+
+    @property
+    def _pools(self) -> bool:
+        """Whether these are splits with more components than patterns are wanted."""
+        crowded = self.quantities()["n_clusters"].median() > self._most_patterns
+        return self.options["distances"] is not None and bool(crowded)
 
     def _codes(self, rows: pd.DataFrame) -> np.ndarray:
         codes = self._groups.find(rows)
@@ -137,7 +143,7 @@ class GroupedFit(MixtureFit):
         return Truncation(size, float((self.quantities()["n_clusters"] > _CROWDED * size).mean()))
 
     def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
-        """See `Fit.inputs`. A row's total comes from its columns; without them, shares are drawn."""
+        """See `Fit.inputs`. A row's total comes from its columns, or else is 1."""
         names, kernel = self.options["columns"], self.options["kernel"]
         values = np.full((len(rows), len(names)), np.nan)
         if outcomes or kernel == "multinomial":
@@ -331,9 +337,9 @@ class GroupedFit(MixtureFit):
         return _races.patterns(self)
 
     def with_patterns(self, most: int) -> Self:
-        """This fit, with its clusters pooled into at most `most` running patterns instead of 8."""
+        """This fit, with its components pooled into at most `most` running patterns, not 8."""
         _races.distances_of(self)
-        check_count("most", most, 1)
+        check_count("most", most, 1, 1000)
         other = copy.copy(self)
         other._most_patterns = most
         vars(other).pop("_labels", None)
@@ -375,9 +381,9 @@ class GroupedFit(MixtureFit):
         lines, table = super().findings()
         sizes, names = self.groups, " and ".join(map(str, self.options["group"]))
         span = f"{sizes.min():,} to {sizes.max():,}" if len(sizes) > 1 else f"{sizes.min():,}"
+        if self._pools:
+            lines[0] = f"The most alike components are pooled into {len(table)} running patterns."
         lines.insert(0, f"Groups by {names}: {len(sizes)}, of {span} rows.")
-        if len(table) <= self._point_partition.max():
-            lines.append(f"The most alike clusters are pooled into {len(table)} patterns.")
         for cluster, chances in self.exclusive_clusters().head(3).iterrows():
             users = [str(name) for name in chances.index[chances > 0.5]]
             shown = "; ".join(users) if len(users) <= 4 else f"{len(users)} of the groups"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _CLUSTERS = 16  # the largest, which are shown
 _PANELS = 9
-_TICKS = 40
+_TICKS = 70
 
 
 def _heat_map(ax: Axes, table: pd.DataFrame, label: str) -> None:
@@ -31,7 +31,7 @@ def _heat_map(ax: Axes, table: pd.DataFrame, label: str) -> None:
         axis.set_ticks(range(0, len(names), every), list(map(str, names[::every])), fontsize=size)
     if max(table.shape) <= 12:
         for (y, x), value in np.ndenumerate(table.to_numpy()):
-            ink = "white" if image.norm(value) > 0.6 else "black"
+            ink = "white" if value > 0.6 * table.max(axis=None) else "black"
             ax.text(x, y, f"{value:.2f}", color=ink, ha="center", va="center", fontsize="small")
     ax.figure.colorbar(image, ax=ax, label=label, location="bottom", aspect=50)
 
@@ -47,6 +47,8 @@ def weights(fit: "GroupedFit", ax: Axes | None, merge: bool = True) -> Figure:
     if len(table) > 20:
         table = table.iloc[leaves_list(linkage(table, "average"))]
     with canvas(ax) as axes:
+        if ax is None and len(table) > 20:
+            figure_of(axes).set_figheight(9)
         _heat_map(axes[0, 0], table, "posterior mean weight")
         axes[0, 0].set(xlabel="cluster" if merge else "component", ylabel=_title(fit))
     return figure_of(axes)
@@ -60,6 +62,8 @@ def distances(fit: "GroupedFit", ax: Axes | None) -> Figure:
     order = leaves_list(linkage(pairs, "average", optimal_ordering=len(fit.groups) < 200))
     table = pd.DataFrame(squareform(pairs), fit.groups.index, fit.groups.index).iloc[order, order]
     with canvas(ax) as axes:
+        if ax is None and len(table) > 20:
+            figure_of(axes).set_size_inches(8.5, 9)
         _heat_map(axes[0, 0], table, "total variation distance")
         axes[0, 0].set(xlabel=_title(fit), ylabel=_title(fit))
         axes[0, 0].tick_params("x", rotation=90 * (len(table) > 6))
@@ -140,14 +144,16 @@ def patterns(fit: "GroupedFit", ax: Axes | None, elevation: Any = None) -> Figur
             ax.plot(marks, speeds, "o-" if i < len(PALETTE) else "s--", **style)
         ax.set(xlabel="distance", ylabel="speed since the last split (distance an hour)")
         ax.set_xlim(0, 1.02 * marks[-1])
-        title, beside = "pattern: share, finish", 1.0 if profile is None else 1.12
-        ax.legend(title=title, fontsize="small", loc="upper left", bbox_to_anchor=(beside, 1))
+        title = "pattern: share, finish"
+        ax.legend(title=title, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
         if profile is not None:
             hills, (low, high) = ax.twinx(), (profile[1].min(), profile[1].max())
             hills.fill_between(*profile, low, color="0.9", lw=0)
             hills.set(
                 xlabel="distance", ylabel="elevation", ylim=(low, low + 3 * (high - low or 1))
             )
+            hills.set_yticks([tick for tick in hills.get_yticks() if low <= tick <= high])
+            hills.yaxis.set_label_coords(1.08, 1 / 6)
             ax.set_zorder(hills.get_zorder() + 1)
             ax.patch.set_visible(False)
     return figure_of(axes)

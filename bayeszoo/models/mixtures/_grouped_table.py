@@ -6,8 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import _looks_numeric as looks_numeric
-from bayeszoo.datasets.columns import as_list, column, complete_numbers, first_row, numbers
+from bayeszoo.datasets.columns import (
+    as_list,
+    column,
+    complete_numbers,
+    first_row,
+    measurements,
+    numbers,
+)
 from bayeszoo.datasets.durations import durations
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.models.mixtures import _table
@@ -93,7 +99,7 @@ def _resolve_simplex(table: pd.DataFrame, options: Options) -> tuple[pd.DataFram
     if options["columns"] is None:
         if options["distances"] is not None:
             raise InputError("Option 'distances' needs 'columns': the splits, in race order.")
-        names = [name for name in table.columns if looks_numeric(table, name)]
+        names = list(measurements(table, None))
     if not 2 <= len(names) <= MAX_CATEGORIES or len(set(names)) < len(names):
         raise InputError(
             f"Option 'columns' must name from 2 to {MAX_CATEGORIES} columns, each once, for the "
@@ -110,14 +116,24 @@ def _resolve_simplex(table: pd.DataFrame, options: Options) -> tuple[pd.DataFram
     return values, options
 
 
+def _storable(labels: pd.Series) -> pd.Series:
+    """Bands from `pd.cut` as text, which a saved fit can hold and new rows still match."""
+    if isinstance(labels.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        labels = labels.astype("category")
+    banded = labels.dtype == "category" and isinstance(
+        labels.cat.categories, pd.IntervalIndex | pd.PeriodIndex
+    )
+    return labels.cat.rename_categories(str) if banded else labels
+
+
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The modelled columns and then the group columns, and options that name them."""
     kernel, group = options["kernel"], as_list(options["group"])
     for owner, defaults in _OWN_OPTIONS.items():
-        for name, default in defaults.items():
-            same = options[name] is None if default is None else options[name] == default
+        for option, default in defaults.items():
+            same = options[option] is None if default is None else options[option] == default
             if owner != kernel and not same:
-                raise InputError(f"Option {name!r} needs kernel={owner!r}, not {kernel!r}.")
+                raise InputError(f"Option {option!r} needs kernel={owner!r}, not {kernel!r}.")
     if not group or len(set(group)) < len(group):
         raise InputError(f"Option 'group' must name at least one column, each once, not {group}.")
     for name in set(group) & set(as_list(options["columns"])):
@@ -129,7 +145,7 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     resolver = _resolve_gaussian if kernel == "gaussian" else _resolve_simplex
     table, options = resolver(data.drop(columns=group), options)
     for name in group:
-        table[name] = data[name].array
+        table[name] = _storable(data[name]).array
     return table, options | {"group": group}
 
 

@@ -1,7 +1,5 @@
 """One clustering from many, and components matched to its clusters."""
 
-from itertools import combinations
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
@@ -34,15 +32,20 @@ def by_size(labels: np.ndarray) -> np.ndarray:
 
 def _merged(labels: np.ndarray, tables: np.ndarray) -> np.ndarray | None:
     """`labels` with the best pair of clusters merged, if any merge lowers the loss."""
-    used = np.flatnonzero(tables[0].sum(0))
-    alone = {c: _loss(tables[..., [c]]) for c in used}
-    changes = {
-        (a, b): _loss(tables[..., [a]] + tables[..., [b]]) - alone[a] - alone[b]
-        for a, b in combinations(used, 2)
-    }
-    if not changes or min(changes.values()) > -1e-9:
+    sizes, cells = tables[0].sum(0), tables.reshape(-1, tables.shape[-1])
+    terms = xlogy(counts := np.arange(2 * len(labels) + 1.0), counts)
+
+    def growth(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return terms[first + second] - terms[first] - terms[second]
+
+    changes = np.zeros((len(sizes), len(sizes)))
+    for a in np.flatnonzero(sizes):
+        own = cells[cells[:, a] > 0]  # pooling changes no other cell's term
+        agreement = growth(own[:, a, None], own[:, a + 1 :]).sum(0) / len(tables)
+        changes[a, a + 1 :] = growth(sizes[a], sizes[a + 1 :]) - 2 * agreement
+    if changes.min() > -1e-9:
         return None
-    kept, gone = min(changes, key=lambda pair: changes[pair])
+    kept, gone = np.unravel_index(changes.argmin(), changes.shape)
     return np.where(labels == gone, kept, labels)
 
 

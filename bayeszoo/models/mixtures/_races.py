@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bayeszoo.models.mixtures._grouped_fit import GroupedFit
 
 _DRAWS = 24
+_REFINEMENTS = 10
 
 
 def distances_of(fit: "GroupedFit") -> np.ndarray:
@@ -34,12 +35,28 @@ def _mean_shares(fit: "GroupedFit", clusters: np.ndarray) -> np.ndarray:
     return sums / sums.sum(1, keepdims=True)
 
 
-def coarsened(fit: "GroupedFit", clusters: np.ndarray, most: int) -> np.ndarray:
-    """`clusters` with the most alike pooled, by Ward's rule on root shares, until `most` are left.
+def pooled(fit: "GroupedFit", most: int) -> np.ndarray:
+    """Each row's pattern, when the components are pooled into at most `most` by their shares.
 
-    Real fields need dozens of Dirichlets, many of which differ only by degree.
+    Real fields need dozens of Dirichlets, many of which differ only by degree. Ward's rule pools
+    one draw's; then, as in k-means, every draw's components join the nearest pattern, and rows the
+    pattern that they are most often in.
     """
-    roots, sizes = np.sqrt(_mean_shares(fit, clusters)), np.bincount(clusters).astype(float)
+    samples, roots = fit._sample[1], np.exp(fit._some.centre / 2)
+    used, sizes = np.unique(samples[:, -1], return_counts=True)
+    centres, draws = _ward(roots[-1, used], sizes, most), np.arange(len(roots))
+    held = overlaps(samples, np.zeros(len(samples), np.int64))
+    roots = roots[:, : held.shape[1]]
+    for _ in range(_REFINEMENTS):
+        nearest = ((roots[:, :, None] - centres) ** 2).sum(-1).argmin(-1)
+        members = held * (nearest[..., None] == np.unique(nearest[held[..., 0] > 0]))
+        centres = (members.mT @ roots).sum(0) / members.sum((0, 1))[:, None]
+    patterns = nearest.astype(np.int16)[draws, samples]
+    return by_size(np.argmax([(patterns == c).sum(1) for c in range(most)], axis=0))
+
+
+def _ward(roots: np.ndarray, sizes: np.ndarray, most: int) -> np.ndarray:
+    """The centres that are left when weighted points are pooled down to `most`. Spoils both."""
     home = np.arange(len(sizes))
     while len(left := np.unique(home)) > most:
         first, second = (left[i] for i in np.triu_indices(len(left), 1))
@@ -50,7 +67,7 @@ def coarsened(fit: "GroupedFit", clusters: np.ndarray, most: int) -> np.ndarray:
         roots[pair[0]] = np.average(roots[pair], axis=0, weights=sizes[pair])
         sizes[pair[0]] += sizes[pair[1]]
         home[home == pair[1]] = pair[0]
-    return by_size(home[clusters])
+    return roots[left]
 
 
 def patterns(fit: "GroupedFit") -> pd.DataFrame:
@@ -65,7 +82,11 @@ def patterns(fit: "GroupedFit") -> pd.DataFrame:
     names = [f"speed[{distance:g}]" for distance in distances]
     speeds = pd.DataFrame(np.diff(distances, prepend=0) / hours, table.index, names)
     found = pd.DataFrame(
-        {"size": table["size"], "share": table["weight"].fillna(0), "finish": finish}
+        {
+            "size": table["size"],
+            "share": table["weight"].fillna(0) * table["present"],
+            "finish": finish,
+        }
     )
     return found.join(speeds).rename_axis("pattern")
 

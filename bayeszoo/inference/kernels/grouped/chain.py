@@ -41,8 +41,8 @@ class Chain:
         self._ties = Ties(ties, first, np.zeros(shape))
         # Equal rows end to end, in the order of `ties`; a second layout keeps that order.
         by_tie = np.argsort(np.argsort(order)[place], kind="stable")
-        self._rows: Any = family.lay_out(values[by_tie], slots)[0]
-        self.labelling = empty_labelling(family.completed(self._rows), slots, slots)
+        rows: Any = family.lay_out(values[by_tie], slots)[0]
+        self._rows, self.labelling = rows, empty_labelling(family.completed(rows), slots, slots)
         self._franchise = Franchise(
             groups=groups[by_tie].astype(np.int64),
             sizes=np.bincount(groups, minlength=group_count),

@@ -99,7 +99,7 @@ def slot_log_densities(rows: Rows, centre: Floats, spread: Floats, out: Floats) 
 def filter_groups(
     rng: Generator, densities: Floats, starts: Ints, shapes: Floats, particles: int, out: Floats
 ) -> None:
-    """`out[group]`: the log of an unbiased estimate of its rows' joint density, `pi` integrated out.
+    """`out[group]`: the log of an unbiased estimate of its rows' density, `pi` integrated out.
 
     A particle filter over the labels. `densities` is (row, slot), with the groups end to end.
     """

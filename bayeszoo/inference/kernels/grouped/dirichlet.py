@@ -15,6 +15,7 @@ from bayeszoo.inference.kernels.laws import log_powered
 from bayeszoo.inference.kernels.linalg import copy
 
 _TAU_FREEDOM = 8.0  # of the Student proposal for log(tau)
+_LOG_MOST_TAU = math.log(1e10)  # equal rows would drive it on until lgamma had no digits left
 
 
 class Evidence(NamedTuple):
@@ -49,6 +50,11 @@ def _polygammas(x: float) -> tuple[float, float]:
     y = 1 / (x * x)
     first += math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y / 252))
     return first, second + (1 + 0.5 / x + y * (1 / 6 - y * (1 / 30 - y / 42))) / x
+
+
+@inline
+def _log_prior(evidence: Evidence, log_tau: float) -> float:
+    return log_powered(evidence.law, log_tau) if log_tau < _LOG_MOST_TAU else -math.inf
 
 
 @routine
@@ -141,7 +147,7 @@ def weigh_shares(
 
 @routine
 def _log_marginal(evidence: Evidence, log_tau: float) -> float:
-    value, tau = log_powered(evidence.law, log_tau), math.exp(log_tau)
+    value, tau = _log_prior(evidence, log_tau), math.exp(log_tau)
     if evidence.rows:
         value -= _approximate(evidence, tau)
         value += _log_joint(evidence, evidence.mode, tau)
@@ -168,7 +174,7 @@ def weigh_precision(
         tau = math.exp(centre + sd * _widening(rng, _TAU_FREEDOM) * rng.standard_normal())
     log_tau = math.log(tau)
     proposal = _log_student(((log_tau - centre) / sd) ** 2, _TAU_FREEDOM, 1) - math.log(sd)
-    return tau, log_powered(evidence.law, log_tau) - proposal
+    return tau, _log_prior(evidence, log_tau) - proposal
 
 
 @routine
@@ -185,7 +191,7 @@ def update_shares(
 def _given_shares(log_tau: float, context: tuple[Evidence, Floats]) -> float:
     evidence, log_p = context
     fit = _log_joint(evidence, log_p, math.exp(log_tau)) if evidence.rows else 0.0
-    return log_powered(evidence.law, log_tau) + fit
+    return _log_prior(evidence, log_tau) + fit
 
 
 @routine

@@ -109,10 +109,10 @@ def gather(atoms: Atoms, franchise: Franchise, labelling: Labelling) -> None:
         _empty(atoms, franchise, slot)
         labelling.counts[slot] = 0
     for i in range(len(labelling.labels)):
-        slot = np.uint64(labelling.labels[i])
-        kinds.add(atoms, slot, labelling.rows[i])
-        franchise.counts[slot, np.uint64(franchise.groups[i])] += 1
-        labelling.counts[slot] += 1
+        label = np.uint64(labelling.labels[i])  # unsigned, so no index is checked for wrapping
+        kinds.add(atoms, label, labelling.rows[i])
+        franchise.counts[label, np.uint64(franchise.groups[i])] += 1
+        labelling.counts[label] += 1
 
 
 @routine
@@ -133,7 +133,7 @@ def _deal(
     shape: float,
     redraw: bool,
 ) -> float:
-    """Deal `members` in turn to the two spares, afresh or as `sides` says; return the log chance."""
+    """Deal `members` in turn to the two spares, afresh or as `sides` says: its log chance."""
     spare, counts = len(labelling.counts), franchise.counts
     _empty(atoms, franchise, spare)
     _empty(atoms, franchise, spare + 1)

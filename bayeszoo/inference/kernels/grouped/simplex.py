@@ -82,7 +82,7 @@ class Simplex(NamedTuple):
     def atoms(self, rows: Rows, prior: SimplexPrior, log_p: Floats, tau: Floats) -> Atoms:
         """A chain's working state."""
         if prior.laws[0, 0] == FIXED:
-            typical = tau.mean()
+            typical = float(tau.mean())
         else:
             law = prior.laws[0]
             typical = math.exp(max(np.arange(-3, 16, 0.5), key=lambda t: log_powered(law, t)))
