@@ -21,7 +21,6 @@ TARGET = 5
 # By peer and form of the model (see hdp.R): its R package, and its draws a chain.
 PEERS = {
     ("nimble", "exact"): ("nimble", 300),
-    ("nimble", "floored"): ("nimble", 500),
     ("jags", "exact"): ("rjags", 50),
     ("jags", "floored"): ("rjags", 300),
 }

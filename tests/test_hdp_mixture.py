@@ -266,8 +266,8 @@ def test_draws_do_not_depend_on_blocks(each):
 
 def test_counts_keep_their_totals_and_find_their_clusters():
     result = fit(counts(), group="g", kernel="multinomial")
-    large = result.components().query("size > 1")
-    assert large["mean[u]"].to_numpy() == pytest.approx([0.7, 0.1], abs=0.04)
+    own = result.components()["mean[u]"].to_numpy()[result.clusters()]
+    assert own == pytest.approx(np.repeat([0.7, 0.1], [40, 20]), abs=0.04)
     drawn = result.predict(counts()[:3], random_seed=1)["x"].sum("column")
     assert (drawn == counts()[[*"uvw"]][:3].sum(axis=1).to_numpy()).all()
 

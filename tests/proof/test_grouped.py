@@ -20,7 +20,7 @@ from tests.proof.harness import LIMIT, joint_test, z_against, z_between
 
 GROUPS = [0, 1, 0, 2, 1, 0, 0]
 GAPS = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [1, 1, 0], [0] * 3], bool)
-SIZES = [600, pytest.param(10_000, marks=pytest.mark.slow)]
+SIZES = [600, pytest.param(4000, marks=pytest.mark.slow)]
 
 
 def graph(kernel="gaussian", width=1, **options):

@@ -20,7 +20,7 @@ from bayeszoo.registry import Options, register
 
 
 def _example() -> tuple[pd.DataFrame, Options]:
-    columns = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]
+    columns = ["bill_length_mm", "body_mass_g"]
     measured = datasets.load("penguins").dropna(subset=columns).reset_index(drop=True)
     return measured, {"columns": columns, "group": "island"}
 
