@@ -21,8 +21,8 @@ TARGET = 5
 # By peer and form of the model (see hdp.R): its R package, and its draws a chain.
 PEERS = {
     ("nimble", "exact"): ("nimble", 300),
-    ("jags", "exact"): ("rjags", 50),
-    ("jags", "floored"): ("rjags", 300),
+    ("jags", "exact"): ("rjags", 40),
+    ("jags", "floored"): ("rjags", 150),
 }
 SETTINGS = {"cores": 1, "random_seed": 1, "progressbar": False}
 
