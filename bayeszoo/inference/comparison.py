@@ -2,12 +2,13 @@
 
 import hashlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from arviz_stats import compare as arviz_compare
 from arviz_stats.utils import ELPDData
 
@@ -22,21 +23,34 @@ CRITERIA = ("loo", "waic", "kfold")
 
 def kfold(fit: Fit, folds: int, random_seed: Any) -> ELPDData:
     """See `Fit.kfold`. One seed gives every fit of the same data the same folds."""
-    units, rows, run = fit.units(), fit.data, fit.run
-    if units.size != len(rows):
+    units = fit.units()
+    if units.size != len(fit.data):
         raise InputError(f"k-fold leaves out rows, but the unit of {fit.name} is the {fit.unit}.")
-    check_count("folds", folds, 2, len(rows))
+    return kfold_by(fit, units, np.arange(units.size), type(fit).score, folds, random_seed)
+
+
+def kfold_by(
+    fit: Fit,
+    units: xr.DataArray,
+    unit_of: np.ndarray,
+    score: Callable[[Any, pd.DataFrame], pd.Series],
+    folds: int,
+    random_seed: Any,
+) -> ELPDData:
+    """k-fold over units that are sets of rows. `score(fit, rows)` scores theirs, in order."""
+    rows, run = fit.data, fit.run
+    check_count("folds", folds, 2, units.size)
     rng = generator(random_seed)
-    fold_of = rng.permutation(len(rows)) % folds
-    fitted = fit.score(rows).to_numpy()
+    fold_of = rng.permutation(units.size) % folds
+    fitted = score(fit, rows).to_numpy()
     settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
-    pointwise, doubtful = np.empty(len(rows)), 0
+    pointwise, doubtful = np.empty(units.size), 0
     for fold, fold_rng in enumerate(rng.spawn(folds)):
-        held_out = fold_of == fold
+        held_out = fold_of[unit_of] == fold
         refit = run_recipe(
             replace(fit.recipe, data=rows[~held_out]), settings, run["method"], fold_rng, 0
         )
-        pointwise[held_out] = refit.score(rows[held_out])
+        pointwise[fold_of == fold] = score(refit, rows[held_out])
         doubtful += not refit.diagnose().ok
         if refit.idata["posterior"].attrs.get("interrupted"):
             raise KeyboardInterrupt
