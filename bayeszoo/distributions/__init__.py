@@ -2,14 +2,19 @@
 
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
+from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
+from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 
 __all__ = [
     "Basis",
     "CurveMixture",
+    "DirichletMixture",
     "GaussianMixture",
+    "LogGamma",
+    "MultinomialMixture",
     "ShiftedMixture",
     "Smooth",
     "Sticks",

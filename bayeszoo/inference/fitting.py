@@ -94,7 +94,9 @@ def run_recipe(
             if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):
                 return run_recipe(larger, settings, method, rng, enlargements - 1)
             diagnosis = result.diagnose()
-            hopeless = thin == longest or np.isnan(diagnosis.max_rhat)
+            # A longer run can cure a short warm-up once, but not chains in separate modes.
+            out_of_reach = thin > 1 and diagnosis.min_ess * longest / thin < MIN_ESS / 10
+            hopeless = thin == longest or out_of_reach or np.isnan(diagnosis.max_rhat)
             if settings.draws or hopeless or (diagnosis.mixed and not diagnosis.divergences):
                 return result
             # Chains that nearly agree go on. Others start afresh, since R-hat passes reliably only

@@ -8,10 +8,11 @@ from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.curves import CurveStep
+from bayeszoo.inference.steps.grouped import GroupedStep
 from bayeszoo.inference.steps.mixture import MixtureStep
 from bayeszoo.inference.steps.shifted import ShiftedStep
 
-_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep, CurveStep)
+_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep, CurveStep, GroupedStep)
 _log = logging.getLogger("bayeszoo")
 
 
