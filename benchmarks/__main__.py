@@ -18,11 +18,11 @@ def peers(*cases: str):
 
 
 @app.command
-def zoo():
+def zoo(*models: str):
     """Every model through each interface, cold and warm. The README's example has 45 s and 8 s."""
     from benchmarks import whole
 
-    whole.zoo()
+    whole.zoo(models)
 
 
 @app.command
@@ -55,6 +55,38 @@ def marathon_peer(path: Path):
     from benchmarks import runners
 
     runners.peer(path)
+
+
+@app.command
+def exam():
+    """hdp_mixture beside NIMBLE and JAGS, on exam scores by school."""
+    from benchmarks import grouped
+
+    grouped.exam()
+
+
+@app.command
+def splits(path: Path, rows: int | None = None):
+    """hdp_mixture's finish-time forecasts for held-out runners, from a file of split times."""
+    from benchmarks import grouped
+
+    grouped.splits(path, rows)
+
+
+@app.command
+def curves():
+    """gp_mixture beside NUTS."""
+    from benchmarks import curves
+
+    curves.speed()
+
+
+@app.command
+def curves_held_out():
+    """gp_mixture's predictions beside a single Gaussian process's."""
+    from benchmarks import curves
+
+    curves.held_out()
 
 
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence

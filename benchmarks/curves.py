@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayeszoo as bz
 from bayeszoo.datasets.curves import crossing_curves
-from benchmarks.peers import _efficiency
+from benchmarks.peers import efficiency
 from benchmarks.samplers import timed
 
 _COMMON = {"cores": 1, "random_seed": 1, "progressbar": False}
@@ -94,7 +94,7 @@ def speed(cases=CASES, samplers=SAMPLERS):
         for name in samplers:
             if name.startswith("bayeszoo") or case in ("crossing curves", "mcycle"):
                 values, seconds = SAMPLERS[name](*CASES[case]())
-                rate, rhat = _efficiency(values, seconds)
+                rate, rhat = efficiency(values, seconds)
                 print(f"| {case} | {name} | {rate:.3g} | {rhat:.3f} | {seconds:.0f} |", flush=True)
 
 

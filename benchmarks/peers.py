@@ -32,7 +32,7 @@ CONTENDERS = {
 }
 
 
-def _efficiency(draws, seconds):
+def efficiency(draws, seconds):
     """The smallest bulk ESS a second over the last axis, and the largest R-hat."""
     axes = {"chain_axis": 0, "draw_axis": 1}
     return np.min(array_stats.ess(draws, **axes)) / seconds, np.max(array_stats.rhat(draws, **axes))
@@ -54,7 +54,7 @@ def compare(case):
             print(f"| {name} | skipped: R has no {package} | | | | |")
             continue
         run = sampler(rows, draws[case])
-        figures = [_efficiency(part, run.seconds) for part in (run.density, run.count)]
+        figures = [efficiency(part, run.seconds) for part in (run.density, run.count)]
         rates[name] = np.array([rate for rate, _ in figures])
         cells = " | ".join(
             f"{rate:,.{int(rate < 10)}f}{'*' * int(rhat > 1.01)}" for rate, rhat in figures
@@ -88,7 +88,7 @@ def race(ours, peers, target):
             continue
         run = sampler()
         judged = np.dstack([run.density, run.count])
-        rate, rhat = _efficiency(judged, run.seconds)
+        rate, rhat = efficiency(judged, run.seconds)
         rates.append(rate)
         means = ", ".join(f"{mean:.3g}" for mean in judged.mean((0, 1)))
         cells = f"{rate:.3g} | {rate * run.seconds:.0f} | {rhat:.3f} | {means}"

@@ -48,10 +48,10 @@ def measure(label, arguments, folder, cold=False):
     )
 
 
-def zoo():
-    """Every model on its example through each interface, and on ten times the rows."""
+def zoo(models):
+    """These models, or all, on their examples through each interface and on ten times the rows."""
     print(HEADER)
-    for name in bz.list_models().index:
+    for name in models or bz.list_models().index:
         data, options = bz.example(name)
         fill = {"name": name, "options": options}
         flags = [
