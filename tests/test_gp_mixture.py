@@ -193,7 +193,47 @@ def test_several_covariates(covariates, tmp_path):
 def test_a_poor_basis_is_reported():
     fit = bz.fit("gp_mixture", crossing_curves(), inducing=[[2], [8]], **XY, **BRIEF)
     assert fit.kernel_error() > 0.05
-    assert "TOO MUCH" in " ".join(fit.findings()[0])
+    assert not fit.diagnose().ok
+    assert "The basis is too coarse" in repr(fit.diagnose())
+
+
+def waves(name):
+    """Rows about a curve with short length scales, and that curve."""
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.uniform(0, 1, (200, {"surface": 2, "ridge": 3}.get(name, 1))))
+    if name == "outlier":
+        x[0] = np.append(rng.lognormal(0, 0.6, 199), 300)
+    truth = {
+        "10 periods": np.sin(20 * np.pi * x[0]),
+        "25 periods": np.sin(50 * np.pi * x[0]),
+        "outlier": np.sin(2 * x[0]),
+        "surface": 2 * np.sin(6 * np.pi * x).prod(axis=1),
+        "ridge": np.sin(16 * np.pi * x[0]),
+    }[name]
+    table = x.assign(y=truth + rng.normal(0, 0.15, 200))
+    return table, {"outcome": "y", "covariates": list(x)}, truth.to_numpy()
+
+
+@pytest.mark.parametrize("name", ["10 periods", "25 periods", "outlier", "surface", "ridge"])
+def test_the_defaults_follow_short_lengths(name):
+    table, options, truth = waves(name)
+    fit = bz.fit("gp_mixture", table, **options, **BRIEF)
+    assert ((fit.mean().mean("draw") - truth).std("row") < 0.2).all()
+    assert fit.kernel_error() < 0.02
+    assert not fit.diagnose().neighbour_correlation
+
+
+def test_a_wave_that_the_basis_cannot_see_is_reported():
+    table, options, _ = waves("25 periods")
+    fit = bz.fit("gp_mixture", table, basis_size=20, **options, **BRIEF)
+    assert "neighbouring rows err alike" in repr(fit.diagnose())
+    assert "basis_size=40" in repr(fit.diagnose())
+
+
+def test_copied_rows_do_not_ask_for_a_finer_basis():
+    table = crossing_curves(60)
+    plain, copied = (bz.build("gp_mixture", t, **XY) for t in (table, pd.concat([table] * 3)))
+    assert len(copied.coords["function"]) == len(plain.coords["function"])
 
 
 def test_a_binding_truncation_is_reported():

@@ -9,6 +9,7 @@ from bayeszoo.errors import InputError
 from bayeszoo.inference.graph import Point, parents
 from bayeszoo.inference.kernels.curves.basis import Design, lay_out, trace_curves
 from bayeszoo.inference.kernels.curves.chain import Chain
+from bayeszoo.inference.kernels.curves.lengths import pilot_lengths
 from bayeszoo.inference.kernels.curves.regression import AMPLITUDE, LENGTH, SIGMA, Curves, Problem
 from bayeszoo.inference.kernels.laws import FIXED
 from bayeszoo.inference.steps.forms import follows, parameters
@@ -20,6 +21,7 @@ ROLES = ("weights", "sigma", "intercept", "amplitude", "length", "coefficients",
 """The leading parameters of a `CurveMixture`."""
 
 _SCALES = ("sigma", "amplitude", "length")
+_SHORT = 0.3  # of a covariate's sd
 
 
 def curve_parts(rv: Variable) -> dict[str, Part]:
@@ -115,10 +117,27 @@ class CurveStep(LikelihoodStep[CurveGraph]):
         }
 
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:
-        """Flat curves. Even chains start with one, and odd chains with many at random heights."""
+        """Flat curves. Even chains start with one, and odd chains with many at random heights.
+
+        A fast wave would stay sliced into flat curves. So if the rows ask for short lengths, the
+        chains start at those, and the odd ones with two curves that share the rows at random.
+        """
         values, many = self._values(decoded), chain % 2 == 1
         slots, spread = len(values["sigma"]), self.observed.std() or 1.0
-        log_weights = np.where(np.arange(slots) < (8 if many else 1), 0.0, -12.0)
+        x, rank = values["x"], np.arange(slots)
+        if (
+            x.std(0).all()
+            and ((length := pilot_lengths(x, self.observed)) < _SHORT * x.std(0)).any()
+        ):
+            log_weights = np.where(rank < (2 if many else 1), 0.0, -12.0)
+            return {
+                "weights": log_weights - np.logaddexp.reduce(log_weights),
+                "intercept": np.full(slots, self.observed.mean()),
+                "sigma": np.full(slots, 0.5 * spread),
+                "length": np.tile(length, (slots, 1)),
+                "coefficients": 0 * values["coefficients"],
+            }
+        log_weights = np.where(rank < (8 if many else 1), 0.0, -12.0)
         return {
             "weights": log_weights - np.logaddexp.reduce(log_weights),
             "intercept": rng.choice(self.observed, slots),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -13,15 +14,16 @@ from scipy.special import softmax
 
 from bayeszoo.datasets.columns import as_table, complete_numbers
 from bayeszoo.errors import InputError, choose
-from bayeszoo.inference.diagnostics import Truncation
+from bayeszoo.inference.diagnostics import Diagnosis, Truncation
 from bayeszoo.inference.fitting import fit
 from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.kernels.curves.lengths import neighbour_correlation
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.units import check_size
 from bayeszoo.models.mixtures import _partition
 from bayeszoo.models.mixtures._curve_draws import Conditional, CurveDraws, Predictive, draw_slots
-from bayeszoo.models.mixtures._curve_table import covariates_within
+from bayeszoo.models.mixtures._curve_table import KERNEL_TOLERANCE, MAX_FUNCTIONS, covariates_within
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 
 _PROBES = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
 _SAMPLE = 1000  # draws behind the results that average over draws
-_KERNEL_TOLERANCE = 0.02
 
 
 def _is_large(counts: np.ndarray) -> np.ndarray:
@@ -48,6 +49,32 @@ def _finite(name: str, values: Any, low: float = -np.inf, high: float = np.inf) 
         bounds = f"between {low:g} and {high:g}" if np.isfinite(high) else "that are finite"
         raise InputError(f"Option {name!r} takes numbers {bounds}, not {values!r}.")
     return numbers
+
+
+@dataclass(frozen=True, repr=False)
+class CurveDiagnosis(Diagnosis):
+    """A `Diagnosis` that also asks whether the curves can follow the rows."""
+
+    remedy: str
+    kernel_error: float
+    neighbour_correlation: float
+
+    @property
+    def problems(self) -> list[str]:
+        """See `Diagnosis.problems`."""
+        problems, remedy = [], f"{self.remedy}, or transform a skewed covariate."
+        if self.kernel_error > KERNEL_TOLERANCE:
+            problems.append(
+                f"The basis is too coarse: it misses {self.kernel_error:.1%} of the kernel's "
+                f"variance, above {KERNEL_TOLERANCE:.0%}. {remedy}"
+            )
+        elif self.neighbour_correlation:
+            problems.append(
+                "The curves miss a pattern: neighbouring rows err alike (correlation "
+                f"{self.neighbour_correlation:.2f}). {remedy} If that does not help, the groups' "
+                "shares may change with the covariates, which this model cannot follow."
+            )
+        return problems + super().problems
 
 
 class CurveMixtureFit(Fit):
@@ -259,6 +286,23 @@ class CurveMixtureFit(Fit):
         return float((draws.weights * draws.kernel_errors(self._x(self.data))).sum(1).mean())
 
     @cached_property
+    def _diagnosis(self) -> CurveDiagnosis:
+        x, y = self._x(self.data), self._y(self.data)
+        ranks = np.vstack([some.above(y) for some in self._draws.spaced(100).by_draws(x)]).mean(0)
+        size = self.options["basis_size"]
+        remedy = f"Fit again with basis_size={min(2 * size, MAX_FUNCTIONS)}"
+        if size == MAX_FUNCTIONS:
+            remedy = "Fit fewer covariates or a narrower range of them"
+        elif self.options["inducing"] and x.shape[1] <= 2:  # there, `basis_size` counts sines
+            remedy = f"Fit again with more than {size} 'inducing' points"
+        return CurveDiagnosis(
+            **vars(super()._diagnosis),
+            remedy=remedy,
+            kernel_error=self.kernel_error(),
+            neighbour_correlation=neighbour_correlation(x, ranks),
+        )
+
+    @cached_property
     def _single(self) -> "CurveMixtureFit":
         weighing = ("alpha", "sticks", "weights")
         priors = {name: prior for name, prior in self.recipe.priors.items() if name not in weighing}
@@ -312,7 +356,5 @@ class CurveMixtureFit(Fit):
         lines.append(
             f"Kernel error: the basis of {options['basis_size']} {kind} misses {error:.2%} of the "
             "kernel's variance."
-            + " That is TOO MUCH: fit again with a larger basis_size."
-            * (error > _KERNEL_TOLERANCE)
         )
         return lines, table[[name for name in table if not name.endswith("_error")]]

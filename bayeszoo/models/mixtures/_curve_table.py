@@ -8,14 +8,16 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from bayeszoo.datasets.columns import as_list, column, complete_numbers, first_row, measurements
-from bayeszoo.distributions.curve_mixture import REACH, Basis
+from bayeszoo.distributions.curve_mixture import JITTER, REACH, Basis
 from bayeszoo.errors import InputError, check_count, unknown
+from bayeszoo.inference.kernels.curves.lengths import pilot_lengths
 from bayeszoo.registry import Options
 
 MAX_ROWS = 20_000
 MAX_COVARIATES = 8
 MAX_FUNCTIONS = 500
 MAX_SLOTS = 500
+KERNEL_TOLERANCE = 0.02
 
 type Box = dict[str, tuple[float, float]] | None
 
@@ -24,6 +26,9 @@ _INDUCING = 100
 # By the number of covariates: the shortest length to represent, in sds, and the most sines.
 _SINES = {1: (0.125, 128), 2: (0.5, 160)}
 _LLOYD_ROUNDS = 20
+_LARGEST_DEFAULT = 250
+_LEEWAY = 0.8  # a curve's lengths may be this share of the pilot's
+_MISSED = 0.003  # the share of the kernel's variance that chosen points may miss
 
 
 def _table(data: pd.DataFrame, outcome: Any, covariates: Any) -> pd.DataFrame:
@@ -73,12 +78,35 @@ def _box(x: pd.DataFrame, given: Box) -> dict[Any, tuple[float, float]]:
     return box
 
 
-def _sines_needed(x: pd.DataFrame, box: Mapping[Any, tuple[float, float]]) -> int:
+def _sines_needed(box: Mapping[Any, tuple[float, float]], length: np.ndarray) -> int:
     """Enough for frequencies up to 2.8 / length, past which lies 0.5% of a kernel's variance."""
-    shortest, most = _SINES[x.shape[1]]
-    half_widths = np.ptp(list(box.values()), axis=1) / 2 / x.std(ddof=0).to_numpy()
-    orders = 2.8 * 2 / np.pi * (half_widths / shortest + REACH)
-    return min(int(np.ceil(orders.prod() * (np.pi / 4) ** (len(orders) - 1))), most)
+    order = 2.8 * 2 / np.pi * ((np.ptp(list(box.values()), axis=1) / 2 / length).max() + REACH)
+    return int(np.ceil(order ** len(box) * (np.pi / 4) ** (len(box) - 1)))
+
+
+def _pivots(x: pd.DataFrame, length: np.ndarray, least: int, most: int) -> np.ndarray:
+    """Rows as inducing points, each where those before it miss most of the kernel's variance."""
+    rows = np.unique(x.to_numpy(), axis=0)
+    scores, missed, factor = rows / length, np.ones(len(rows)), np.zeros((most, len(rows)))
+    chosen: list[int] = []
+    while len(chosen) < most and missed.max() > JITTER:
+        if len(chosen) >= least and missed.mean() < _MISSED:
+            break
+        row, done = int(missed.argmax()), factor[: len(chosen)]
+        kernel = np.exp(-0.5 * ((scores - scores[row]) ** 2).sum(1))
+        factor[len(chosen)] = (kernel - done[:, row] @ done) / np.sqrt(missed[row])
+        missed -= factor[len(chosen)] ** 2
+        chosen.append(row)
+    return rows[chosen]
+
+
+def _missed(x: pd.DataFrame, points: np.ndarray, length: np.ndarray) -> float:
+    """The share of the kernel's variance at the rows that inducing `points` miss."""
+    own, cross = (
+        np.exp(-0.5 * cdist(points / length, rows / length, "sqeuclidean"))
+        for rows in (points, x.to_numpy())
+    )
+    return 1 - (cross * np.linalg.solve(own + JITTER * np.eye(len(own)), cross)).sum(0).mean()
 
 
 def _centres(x: pd.DataFrame, size: int) -> np.ndarray:
@@ -112,6 +140,27 @@ def _points(x: pd.DataFrame, given: Any) -> np.ndarray:
     return points
 
 
+def _basis(
+    table: pd.DataFrame, box: Mapping[Any, tuple[float, float]], size: int | None
+) -> int | np.ndarray:
+    """A number of sines, or inducing points, that suit the lengths which the rows ask for."""
+    x = table.iloc[:, :-1]
+    if size and x.shape[1] in _SINES:
+        return size
+    length = _LEEWAY * pilot_lengths(x.to_numpy(), table.iloc[:, -1].to_numpy())
+    if x.shape[1] in _SINES:
+        (shortest, most), needed = _SINES[x.shape[1]], _sines_needed(box, length)
+        if needed <= _LARGEST_DEFAULT:
+            usual = _sines_needed(box, shortest * x.std(ddof=0).to_numpy())
+            return max(needed, min(usual, most))
+        return _pivots(x, length, _INDUCING, _LARGEST_DEFAULT)
+    centres = _centres(x, size or _INDUCING)
+    if (missed := _missed(x, centres, length)) < KERNEL_TOLERANCE:
+        return centres
+    pivots = _pivots(x, length, size or _INDUCING, size or _LARGEST_DEFAULT)
+    return pivots if _missed(x, pivots, length) < missed else centres
+
+
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The covariates and then the outcome, and options that fix the basis for any refit."""
     size, points = options["basis_size"], options["inducing"]
@@ -127,9 +176,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             raise InputError(
                 f"Option 'basis_size' is {size}, but 'inducing' has {len(points)} rows."
             )
-    elif x.shape[1] not in _SINES:
-        points = _centres(x, size or _INDUCING).tolist()
-    size = len(points) if points else size or _sines_needed(x, box)
+    elif isinstance(size := _basis(table, box, size), np.ndarray):
+        points = size.tolist()
+    size = len(points) if points else size
     names = {"outcome": table.columns.tolist()[-1], "covariates": x.columns.tolist()}
     return table, options | names | {"box": box, "basis_size": size, "inducing": points}
 

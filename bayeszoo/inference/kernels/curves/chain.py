@@ -130,7 +130,9 @@ class Chain:
     def scout(self) -> None:
         """Find the curves on ever more of the rows: on all, a wrong join can hold for very long."""
         design, targets = self.problem.design, self.problem.targets
-        order, size = self.rng.permutation(len(design.everyone)), _SCOUTED_ROWS
+        # Too few rows to a bend would lose the short lengths that the chain starts with.
+        bends = np.maximum(3 * design.x.std(1) / self.state.scales[0, LENGTH:], 1).prod()
+        order, size = self.rng.permutation(len(design.everyone)), max(_SCOUTED_ROWS, int(5 * bends))
         while len(targets) > 1 and size < 0.75 * len(order):
             some = order[:size]
             fewer = design._replace(x=design.x.take(some, 1), everyone=design.everyone[:size])
