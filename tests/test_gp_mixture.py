@@ -223,6 +223,30 @@ def test_the_defaults_follow_short_lengths(name):
     assert not fit.diagnose().neighbour_correlation
 
 
+def parallel_waves():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 1, 300)
+    y = np.sin(24 * np.pi * x) + rng.choice([-2, 2], 300) + rng.normal(0, 0.15, 300)
+    return pd.DataFrame({"x": x, "y": y})
+
+
+def test_the_defaults_follow_a_mixture_of_fast_waves():
+    table = bz.fit("gp_mixture", parallel_waves(), **XY, **BRIEF).components()
+    assert list(table["sigma"]) == pytest.approx([0.15, 0.15], abs=0.06)
+
+
+def test_a_missed_mixture_of_fast_waves_is_reported():
+    fit = bz.fit("gp_mixture", parallel_waves(), basis_size=15, **XY, **BRIEF)
+    assert fit.diagnose().neighbour_correlation
+
+
+def test_one_row_as_a_series_or_a_dict(fit):
+    row = fit.data.iloc[3]
+    for one in (row, dict(row)):
+        assert fit.score(one).item() == pytest.approx(fit.score(fit.data.iloc[[3]]).item())
+    assert fit.mean(row).shape[-1] == 1
+
+
 def test_a_wave_that_the_basis_cannot_see_is_reported():
     table, options, _ = waves("25 periods")
     fit = bz.fit("gp_mixture", table, basis_size=20, **options, **BRIEF)

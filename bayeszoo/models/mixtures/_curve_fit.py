@@ -92,8 +92,13 @@ class CurveMixtureFit(Fit):
         return self._draws.spaced(_SAMPLE)
 
     def new_rows(self, rows: Any) -> pd.DataFrame:
-        """See `Fit.new_rows`. An array may also hold the covariates alone."""
+        """See `Fit.new_rows`. An array may hold just the covariates, a Series or dict one row."""
         names = self.options["covariates"]
+        named = len(names) > 1 or isinstance(names[0], str)  # else a Series may be a column
+        if named and isinstance(rows, pd.Series) and all(name in rows.index for name in names):
+            rows = rows.to_frame().T.infer_objects()
+        if isinstance(rows, Mapping) and all(map(np.isscalar, rows.values())):
+            rows = pd.DataFrame([rows])
         if not isinstance(rows, pd.DataFrame | Mapping | str | os.PathLike):
             table = as_table([rows] if isinstance(rows, Real) else rows)
             if isinstance(table.columns, pd.RangeIndex) and table.shape[1] == len(names):

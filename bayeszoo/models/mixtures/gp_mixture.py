@@ -51,7 +51,7 @@ def gp_mixture(
         more on each side.
     basis_size
         The number of basis functions in a curve: sines for one or two covariates, and inducing
-        points for more. Raise it if the fit reports a large kernel error.
+        points for more. By default the basis suits the length scales that the rows ask for.
     inducing
         Inducing points of your own, a row each or end to end, for any number of covariates.
     truncation
