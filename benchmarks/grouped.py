@@ -14,12 +14,9 @@ from benchmarks.samplers import Run, r_script, timed
 TARGET = 5
 """Times the better peer, on the smallest ESS a second."""
 
-# By peer and form of the model (see hdp.R): its R package, and its draws a chain.
-PEERS = {
-    ("nimble", "exact"): ("nimble", 300),
-    ("jags", "exact"): ("rjags", 40),
-    ("jags", "floored"): ("rjags", 150),
-}
+PEERS = {"nimble": ("nimble", 300), "jags": ("rjags", 80)}
+"""Each one's R package, and its draws a chain."""
+
 SETTINGS = {"cores": 1, "random_seed": 1, "progressbar": False}
 
 
@@ -53,8 +50,8 @@ def exam():
     rows = _exam_rows()
     run, fit = _ours(rows)
     peers = {
-        f"{peer}, {form}": (package, partial(r_script, "hdp.R", rows, draws, peer, form))
-        for (peer, form), (package, draws) in PEERS.items()
+        peer: (package, partial(r_script, "hdp.R", rows, draws, peer))
+        for peer, (package, draws) in PEERS.items()
     }
     print(fit.diagnose(), end="\n\n")
     race(run, peers, TARGET)

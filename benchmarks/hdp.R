@@ -1,13 +1,10 @@
-# Rscript hdp.R FOLDER DRAWS PEER FORM: four chains of hdp_mixture on a standardised column.
-#
-# PEER is nimble or jags. Neither can hold the model's Dirichlets, whose draws underflow, so FORM is
-#   exact:   each gamma variable as Gamma(shape + 1) exp(-Exponential(1) / shape), or
-#   floored: Dirichlets with 0.05 added to every shape. That is another model, but conjugate.
+# Rscript hdp.R FOLDER DRAWS PEER: four chains of hdp_mixture on a standardised column.
+# PEER is nimble or jags. Neither can hold the model's Dirichlets, whose draws underflow, so each
+# gamma variable is written as Gamma(shape + 1) exp(-Exponential(1) / shape).
 arguments <- commandArgs(TRUE)
 setwd(arguments[1])
 draws <- as.integer(arguments[2])
 warmup <- draws %/% 5
-exact <- arguments[4] == "exact"
 rows <- as.matrix(read.csv("rows.csv", header = FALSE))
 probes <- as.matrix(read.csv("probes.csv", header = FALSE))
 N <- nrow(rows)
@@ -15,7 +12,18 @@ J <- max(rows[, 2])
 K <- 30
 cpu <- function(time) sum(time[-3])
 
-group_weights <- if (exact) "
+code <- "{
+  gamma ~ dgamma(2, 1)
+  alpha ~ dgamma(2, 0.2)
+  for (k in 1:K) {
+    g0[k] ~ dgamma(gamma / K + 1, 1)
+    e0[k] ~ dexp(1)
+    mass0[k] <- g0[k] * exp(-min(e0[k] * K / gamma, 600))
+    shape[k] <- alpha * mass0[k] / total + 1e-100
+    precision[k] ~ dgamma(2, 0.25)
+    mu[k] ~ dnorm(0, 0.1 * precision[k])
+  }
+  total <- sum(mass0[1:K])
   for (j in 1:J) {
     for (k in 1:K) {
       g[j, k] ~ dgamma(shape[k] + 1, 1)
@@ -23,34 +31,19 @@ group_weights <- if (exact) "
       mass[j, k] <- g[j, k] * exp(-min(e[j, k] / shape[k], 600))
     }
     pi[j, 1:K] <- mass[j, 1:K] / sum(mass[j, 1:K])
-  }" else "
-  for (j in 1:J) { pi[j, 1:K] ~ ddirch(shape[1:K]) }"
-code <- sprintf("{
-  gamma ~ dgamma(2, 1)
-  alpha ~ dgamma(2, 0.2)
-  for (k in 1:K) {
-    g0[k] ~ dgamma(gamma / K + 1, 1)
-    e0[k] ~ dexp(1)
-    mass0[k] <- g0[k] * exp(-min(e0[k] * K / gamma, 600))
-    shape[k] <- alpha * mass0[k] / total + %g
-    precision[k] ~ dgamma(2, 0.25)
-    mu[k] ~ dnorm(0, 0.1 * precision[k])
   }
-  total <- sum(mass0[1:K])
-  %s
   for (i in 1:N) {
     label[i] ~ dcat(pi[group[i], 1:K])
     y[i] ~ dnorm(mu[label[i]], precision[label[i]])
   }
-}", if (exact) 1e-100 else 0.05, group_weights)
+}"
 
 start <- function(used) {
-  values <- list(
+  list(
     gamma = 2, alpha = 10, g0 = rep(1, K), e0 = ifelse(1:K <= used, 0.01, 0.8),
     mu = rnorm(K) * (used > 1), precision = rep(if (used > 1) 10 else 1, K),
-    label = sample(used, N, TRUE)
+    label = sample(used, N, TRUE), g = matrix(1, J, K), e = matrix(0.5, J, K)
   )
-  c(values, if (exact) list(g = matrix(1, J, K), e = matrix(0.5, J, K)) else list(pi = matrix(1 / K, J, K)))
 }
 set.seed(1)
 starts <- lapply(c(1, 12, 1, 12), start)
