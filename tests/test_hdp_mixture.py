@@ -336,6 +336,48 @@ def test_splits_in_minutes_give_the_same_speeds():
     assert minutes["speed[5]"].to_numpy() == pytest.approx(seconds["speed[5]"], rel=0.01)
 
 
+@pytest.mark.parametrize("verb", ["forecast", "forecast_errors", "score", "predict"])
+@pytest.mark.parametrize("factor", [60, 1 / 60])
+def test_new_splits_in_other_units_are_refused(race, verb, factor):
+    runners = races.marathon(3, random_seed=2).astype(dict.fromkeys(SPLITS, float))
+    runners.loc[1, SPLITS] *= factor
+    with pytest.raises(bz.InputError, match=r"'t_5k' should be about .* seconds.*row 1"):
+        getattr(race, verb)(runners)
+
+
+def test_fitted_splits_in_mixed_units_are_refused():
+    table = short_race()
+    table[SPLITS[:-1]] /= 60
+    with pytest.raises(bz.InputError, match="'seconds' should be about"):
+        bz.build("hdp_mixture", table, **RACE)
+    table = short_race()
+    table.loc[7, SPLITS] /= 60
+    with pytest.raises(bz.InputError, match=r"'t_5k' should be about.*row 7"):
+        bz.build("hdp_mixture", table, **RACE)
+
+
+def test_a_forecast_reads_minutes_and_seconds(race):
+    def forecast(**splits):
+        return race.forecast(pd.DataFrame({"gender": "F"} | splits, [0]))
+
+    assert forecast(t_5k="27:10").equals(forecast(t_5k=1630))
+    assert forecast(t_5k="27:10", t_15k="82:40").equals(forecast(t_5k=1630, t_15k=4960))
+    with pytest.raises(bz.InputError, match=r"'t_15k' should be about.*'1:22'"):
+        forecast(t_15k="1:22")
+    with pytest.raises(bz.InputError, match=r"'t_10k' must hold the time since the start.*1640"):
+        forecast(t_5k=1630, t_10k=1640)
+
+
+def test_a_runner_with_no_splits_is_simulated_at_a_usual_pace():
+    total = bz.build("hdp_mixture", short_race(), **RACE)["total"].get_value()
+    assert total[4] == np.median(np.delete(total, 4))
+
+
+def test_a_repeated_column_is_named_in_predictions(race):
+    with pytest.raises(bz.InputError, match="two columns named 't_5k'"):
+        race.predict(races.marathon(3)[["gender", "t_5k", "t_5k"]])
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value

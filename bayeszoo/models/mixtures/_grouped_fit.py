@@ -24,7 +24,7 @@ from bayeszoo.inference.sampling import generator
 from bayeszoo.models.mixtures import _races
 from bayeszoo.models.mixtures._fit import QUANTILES, MixtureFit, probes
 from bayeszoo.models.mixtures._grouped_draws import GroupedDraws
-from bayeszoo.models.mixtures._grouped_table import read_values
+from bayeszoo.models.mixtures._grouped_table import median_pace, read_values
 from bayeszoo.models.mixtures._groups import Groups
 from bayeszoo.models.mixtures._simplex import totals
 
@@ -98,11 +98,25 @@ class GroupedFit(MixtureFit):
                 "With the groups' weights set by `priors`, the fit says nothing of other groups."
             )
 
+    @cached_property
+    def _pace(self) -> float | None:
+        distances = self.options["distances"]
+        return None if distances is None else median_pace(self.measured.to_numpy(), distances)
+
+    def _read(self, rows: pd.DataFrame, given: list[Any] | None = None) -> np.ndarray:
+        """The modelled columns of new rows. Any that are not among the `given` are left blank."""
+        names = self.options["columns"]
+        values = np.full((len(rows), len(names)), np.nan)
+        if given := names if given is None else given:
+            places = [names.index(name) for name in given]
+            values[:, places] = read_values(rows, self.options, given, self._pace)
+        return values
+
     def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
         """The modelled columns, and last the group's code."""
         if rows is None:
             return np.column_stack([self.measured.to_numpy(float), self._groups.codes])
-        return np.column_stack([read_values(rows, self.options), self._codes(rows)])
+        return np.column_stack([self._read(rows), self._codes(rows)])
 
     @stored
     def quantities(self) -> xr.Dataset:
@@ -147,9 +161,9 @@ class GroupedFit(MixtureFit):
         names, kernel = self.options["columns"], self.options["kernel"]
         values = np.full((len(rows), len(names)), np.nan)
         if outcomes or kernel == "multinomial":
-            values = read_values(rows, self.options)
+            values = self._read(rows)
         elif kernel == "dirichlet":
-            values = read_values(rows.reindex(columns=names), self.options)
+            values = self._read(rows, [name for name in names if name in rows])
         inputs = {"group_index": self._codes(rows), "columns": values}
         if kernel != "gaussian":
             inputs["total"] = totals(values, self.options["distances"])
@@ -205,7 +219,7 @@ class GroupedFit(MixtureFit):
         else:
             self._need_population()
             unseen = np.full(len(rows), len(self._groups))
-            values = np.column_stack([read_values(rows, self.options), unseen])
+            values = np.column_stack([self._read(rows), unseen])
         return self._by_draw(np.exp(self._draws.log_density(values)), point=names).rename("density")
 
     def _places(self, groups: Any) -> np.ndarray:
@@ -225,7 +239,7 @@ class GroupedFit(MixtureFit):
         (rows, names), places = self._points(points), self._places(groups)
         posterior = self.idata["posterior"].to_dataset()
         units.check_size("The densities", posterior, len(rows) * len(places))
-        values = np.tile(read_values(rows, self.options), (len(places), 1))
+        values = np.tile(self._read(rows), (len(places), 1))
         logs = self._draws.log_density(np.column_stack([values, places.repeat(len(rows))]))
         shown = plain_labels(self._groups.index)[places]
         return self._by_draw(np.exp(logs), group=shown, point=names).rename("density")
@@ -286,7 +300,7 @@ class GroupedFit(MixtureFit):
         groups = Groups.of(rows, self.options["group"])
         every = max(1, len(self._draws) // 1000)
         draws, alpha = cast(GroupedDraws, self._draws)[::every], self._variable("alpha")[::every]
-        values = np.column_stack([read_values(rows, self.options), groups.codes])
+        values = np.column_stack([self._read(rows), groups.codes])
         logs = draws.group_log_likelihood(self._rng(3), values, alpha)
         names = xr.DataArray(np.arange(len(groups)), {"group": plain_labels(groups.index)}, "group")
         return [logs[None]], slice(None), names, len(draws)

@@ -1,5 +1,6 @@
 """The table that a grouped mixture is fitted to, and its checks for each kernel."""
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -28,6 +29,9 @@ MAX_CATEGORIES = 500
 MAX_COUNT = 10**9
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
+_PACE_RATIO = 20  # no runner is this far from the median, and a time in the next unit is further
+_MINUTES = re.compile(r"(\d+)(:[0-5]\d(?:[.,]\d+)?)")
+
 # The options that one kernel alone takes, with their defaults.
 _OWN_OPTIONS = {
     "gaussian": {"covariance": "full", "resolution": None},
@@ -48,21 +52,71 @@ def _counts(table: pd.DataFrame, names: Sequence[Hashable]) -> np.ndarray:
     return values
 
 
-def _splits(table: pd.DataFrame, names: Sequence[Hashable], time_unit: str) -> np.ndarray:
-    times, clock = durations(table, names)
+def median_pace(times: np.ndarray, distances: Sequence[float]) -> float:
+    """The typical time for a unit of distance, over all the recorded splits."""
+    return float(np.nanmedian(times / np.asarray(distances)))
+
+
+def _distances(options: Options, names: Sequence[Hashable]) -> np.ndarray:
+    return np.array([options["distances"][options["columns"].index(name)] for name in names])
+
+
+def _with_hours(cell: Any) -> Any:
+    """27:10 as 0:27:10."""
+    if not (isinstance(cell, str) and (found := _MINUTES.fullmatch(cell.strip()))):
+        return cell
+    hours, minutes = divmod(int(found[1]), 60)
+    return f"{hours}:{minutes:02}{found[2]}"
+
+
+def _splits(
+    table: pd.DataFrame, options: Options, names: Sequence[Hashable], pace: float | None
+) -> np.ndarray:
+    typed, unit = table.copy(deep=False), options["time_unit"]
+    if pace is not None:  # then 27:10 is safe to read as minutes, since hours would fail below
+        for name in names:
+            if pd.api.types.is_string_dtype((cells := column(table, name)).dtype):
+                typed[name] = cells.map(_with_hours).array
+    times, clock = durations(typed, names)
+    times = times / SECONDS[unit] if clock else times
     _refuse(times <= 0, table, names, "hold times above 0 (leave a missed one blank)")
     stalled = times[:, 1:] <= np.fmax.accumulate(times, axis=1)[:, :-1]
     _refuse(stalled, table, names[1:], "be later than the splits before it")
-    return times / SECONDS[time_unit] if clock else times
+    if not np.isnan(times).all():
+        distances = _distances(options, names)
+        usual = distances * (pace or median_pace(times, distances.tolist()))
+        wrong = np.abs(np.log(times / usual)) > np.log(_PACE_RATIO)
+        for _, i in np.argwhere(wrong)[:1]:
+            raise InputError(
+                f"Column {names[i]!r} should be about {usual[i]:.4g} {unit} at the "
+                f"{'fitted' if pace else 'other'} splits' median pace, but "
+                f"{first_row(wrong[:, i], column(table, names[i]))}. Give every time in the "
+                "unit of option 'time_unit', or as h:mm:ss."
+            )
+    return times
 
 
-def read_values(table: pd.DataFrame, options: Options, names: Any = None) -> np.ndarray:
-    """The modelled columns, or just those in `names`, checked for the kernel: (row, column)."""
+def refuse_leaps(table: pd.DataFrame, options: Options, times: np.ndarray, pace: float) -> None:
+    """Refuse a stretch that is run impossibly fast, as when a split is not cumulative."""
+    reached = np.stack([times, np.where(np.isnan(times), np.nan, options["distances"])])
+    before = np.fmax.accumulate(np.pad(reached[..., :-1], ((0, 0), (0, 0), (1, 0))), axis=2)
+    taken, covered = reached - before
+    need = "hold the time since the start, well after the split before it"
+    _refuse(taken * _PACE_RATIO < covered * pace, table, options["columns"], need)
+
+
+def read_values(
+    table: pd.DataFrame, options: Options, names: Any = None, pace: float | None = None
+) -> np.ndarray:
+    """The modelled columns, or just those in `names`, checked for the kernel: (row, column).
+
+    Splits are held to the fitted `pace`, or else to their own.
+    """
     names = as_list(options["columns"]) if names is None else names
     if options["kernel"] == "multinomial":
         return _counts(table, names)
     if options["distances"] is not None:
-        return _splits(table, names, options["time_unit"])
+        return _splits(table, options, names, pace)
     values = np.column_stack([numbers(table, name) for name in names])
     if options["kernel"] == "dirichlet":
         _refuse(values <= 0, table, names, "hold amounts above 0")

@@ -1,7 +1,7 @@
 """Running patterns and forecasts, as tables, from a fit to split times."""
 
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from bayeszoo.datasets.columns import column
 from bayeszoo.datasets.durations import clock_text
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.models.mixtures._forecast import FEWEST_FINISHERS, Forecaster
-from bayeszoo.models.mixtures._grouped_table import SECONDS, read_values
+from bayeszoo.models.mixtures._grouped_table import SECONDS, refuse_leaps
 from bayeszoo.models.mixtures._partition import by_size, overlaps
 from bayeszoo.models.mixtures._simplex import last_mats, totals
 
@@ -128,8 +128,8 @@ def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> 
     given = [name for name in wanted if name in rows]
     if not given:
         column(rows, names[0])
-    times = np.full((len(rows), len(names)), np.nan)
-    times[:, [names.index(name) for name in given]] = read_values(rows, fit.options, given)
+    times = fit._read(rows, given)
+    refuse_leaps(rows, fit.options, times, cast(float, fit._pace))
     for row in rows.index[np.isnan(times).all(1)][:1].tolist():
         raise InputError(f"Row {row!r} has no split yet, so there is nothing to forecast from.")
     finish, lower, upper = _quantiles(fit, times, rows, prob)
@@ -141,7 +141,7 @@ def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> 
 def forecast_errors(fit: "GroupedFit", rows: pd.DataFrame, prob: float) -> pd.DataFrame:
     """See `GroupedFit.forecast_errors`."""
     distances, names = distances_of(fit), fit.options["columns"]
-    times, table = read_values(rows, fit.options), {}
+    times, table = fit._read(rows), {}
     for mat, name in enumerate(names[:-1]):
         if (timed := ~np.isnan(times[:, [mat, -1]]).any(1)).any():
             known = np.where(np.arange(len(names)) <= mat, times[timed], np.nan)

@@ -54,7 +54,8 @@ def dirichlet_rows(
     p = pm.Dirichlet("p", pm.Data("shapes", shapes, dims="column"), dims=_ATOMS)
     tau = pm.LogNormal("tau", np.log(typical), 1, dims="component")
     values = table.to_numpy(float, copy=True)
-    total = pm.Data("total", totals(values, distances), dims="row")
+    whole, blank = totals(values, distances), np.isnan(values).all(1)
+    total = pm.Data("total", np.where(blank, np.median(whole[~blank]), whole), dims="row")
     observed = pm.Data("columns", np.zeros(table.shape), dims=_ROWS)
     observed.set_value(values)  # pm.Data refuses NaN when it is made
     cumulative = distances is not None
