@@ -378,6 +378,20 @@ def test_a_repeated_column_is_named_in_predictions(race):
         race.predict(races.marathon(3)[["gender", "t_5k", "t_5k"]])
 
 
+def test_a_large_total_is_no_outlier(race):
+    runner = races.marathon(1, random_seed=2)
+    slower = runner.assign(**{name: 1.6 * runner[name] for name in SPLITS})
+    assert race.outlier_scores(slower)[0] == pytest.approx(race.outlier_scores(runner)[0])
+    assert race.outlier_scores().median() == pytest.approx(0, abs=0.3)
+    sizes = np.repeat([10, 1000, 0], [60, 30, 1])
+    table = pd.DataFrame(np.random.default_rng(0).multinomial(sizes, [0.2, 0.3, 0.1, 0.4]))
+    result = fit(table.assign(g="a"), group="g", kernel="multinomial")
+    scores = result.outlier_scores()
+    assert scores.groupby(sizes).median().to_numpy() == pytest.approx(0, abs=0.7)
+    assert result.outlier_scores(result.data[70:71])[70] == pytest.approx(scores[70])
+    assert result.outlier_scores([[9, 0, 1, 0, "a"]])[0] > 5
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value

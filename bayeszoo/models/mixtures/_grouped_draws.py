@@ -6,7 +6,7 @@ stand for groups that the fit has not seen.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pymc as pm
@@ -19,8 +19,11 @@ from bayeszoo.inference.graph import named_draws, over_draws
 from bayeszoo.inference.kernels.grouped import density
 from bayeszoo.inference.kernels.grouped.chain import Family
 from bayeszoo.inference.kernels.grouped.gaussian import Gaussian
+from bayeszoo.inference.kernels.grouped.simplex import Simplex
 from bayeszoo.inference.kernels.jit import LANES
 from bayeszoo.inference.kernels.mixture.density import CHUNK
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows
+from bayeszoo.inference.psis import log_mean_exp
 from bayeszoo.inference.steps.forms import parameters
 from bayeszoo.inference.steps.group_reading import by_group
 from bayeszoo.inference.steps.grouped_graph import simplex_family
@@ -30,6 +33,7 @@ from bayeszoo.models.mixtures._draws import MixtureDraws, gaussian_moments, lead
 
 _PARTICLES = 64
 _DISTANCE_POINTS = 2000
+_TOTALS = np.unique((1.5 ** np.arange(-1, 53)).astype(np.int64))  # 0, 1, 2, 3, 5, 7, ... past 1e9
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,33 @@ class GroupedDraws(MixtureDraws):
             counts += np.bincount(labels.ravel(), minlength=counts.size).reshape(shape)
             log_likelihood += logs.sum(1)
         return counts, log_likelihood
+
+    def _median_score(self, rows: np.ndarray) -> float:
+        return float(np.median(log_mean_exp(self.log_density(rows).T)))
+
+    def typical_of_counts(
+        self, rows: np.ndarray, log_p: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """The median log density of peers with these shares and groups, at each row's total."""
+        totals, p = rows[:, :-1].sum(1), softmax(log_p, axis=1)
+        above = np.searchsorted(_TOTALS, totals)
+        knots = _TOTALS[np.union1d(above, np.maximum(above - 1, 0))]
+        peers = (np.random.default_rng(total).multinomial(total, p) for total in knots)
+        medians = [self._median_score(np.column_stack([x, groups]).astype(float)) for x in peers]
+        return np.interp(np.log1p(totals), np.log1p(knots), medians)
+
+    def typical_of_amounts(self, rows: np.ndarray, peers: np.ndarray) -> np.ndarray:
+        """The median log density of `peers`, cut to each row's columns and scaled to its total."""
+        total = np.fmax.reduce if cast(Simplex, self.family).cumulative else np.nansum
+        patterns, pattern_of, _ = distinct_rows(np.isnan(rows).astype(float))
+        out = np.zeros(len(rows))
+        for i, missing in enumerate(patterns.astype(bool)):
+            if (free := (~missing[:-1]).sum() - 1) > 0:
+                cut, own = np.where(missing, np.nan, peers), pattern_of == i
+                cut = cut[(gaps := np.isnan(cut).sum(1)) == gaps.min()]
+                cut[:, :-1] /= total(cut[:, :-1], axis=1, keepdims=True)
+                out[own] = self._median_score(cut) - free * np.log(total(rows[own, :-1], axis=1))
+        return out
 
     def slot_log_densities(self, values: np.ndarray) -> Iterator[np.ndarray]:
         """Under each draw, every atom's own log density of `values`: (slot, row)."""

@@ -37,6 +37,7 @@ type Unit = Literal["row", "group"]
 
 _JUDGED_GROUPS = 8
 _DISTANCE_DRAWS = 200
+_OUTLIER_DRAWS, _OUTLIER_PEERS = 100, 1000
 _CROWDED = 0.75  # of the components, occupied
 
 
@@ -279,6 +280,24 @@ class GroupedFit(MixtureFit):
         pairs = [self._groups.index[i] for i in np.triu_indices(len(self._groups), 1)]
         index = pd.MultiIndex.from_arrays(pairs, names=["group", "other"])
         return _interval(draws.distances(self._rng(2)), index)
+
+    def outlier_scores(self, rows: Any = None) -> pd.Series:
+        """See `MixtureFit.outlier_scores`. A row of counts or amounts meets rows of its own total.
+
+        The model takes totals as given, so a large one makes no outlier.
+        """
+        if self.options["kernel"] == "gaussian":
+            return super().outlier_scores(rows)
+        rows = self.data if rows is None else self.new_rows(rows)
+        values, draws = self._values(rows), self._some.spaced(_OUTLIER_DRAWS)
+        some = np.linspace(0, len(self.data) - 1, _OUTLIER_PEERS).astype(int)
+        if self.options["kernel"] == "multinomial":
+            each = np.arange(len(some)) % len(self._some)
+            log_p = self._some.centre[each, self._sample[1][some, each]]
+            typical = draws.typical_of_counts(values, log_p, self._groups.codes[some])
+        else:
+            typical = draws.typical_of_amounts(values, self._values(None)[some])
+        return (typical - self.score(rows)).rename("outlier_score")
 
     def _by_group(self, unit: Unit) -> bool:
         return choose("unit", unit, {"row": False, "group": True})
