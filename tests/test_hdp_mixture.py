@@ -392,6 +392,16 @@ def test_a_large_total_is_no_outlier(race):
     assert result.outlier_scores([[9, 0, 1, 0, "a"]])[0] > 5
 
 
+@pytest.mark.parametrize("names", [pd.date_range("2020", periods=2).date, [(1, 2), (2, 3)]])
+def test_dates_and_pairs_are_groups(names, tmp_path):
+    table = two_bumps(10).assign(g=[*names] * 15)
+    fit(table, group="g").save(tmp_path / "fit.nc")
+    for result in (fit(table, group="g"), bz.load(tmp_path / "fit.nc")):
+        own = result.group_densities([0.0], [names[1]])
+        assert own.values[..., 0, 0] == pytest.approx(result.group_densities([0.0])[..., 1, 0])
+        assert own.values[..., 0] == pytest.approx(result.density({"x": [0.0], "g": [names[1]]}))
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value

@@ -226,10 +226,12 @@ class GroupedFit(MixtureFit):
     def _places(self, groups: Any) -> np.ndarray:
         """The codes of the groups that a user named; by default of them all."""
         known = self._groups.index.tolist()
-        wanted = known if groups is None else as_list(groups)
-        if not wanted:
+        if groups is None:
+            return np.arange(len(known))
+        if not (wanted := as_list(groups)):
             raise InputError("Option 'groups' must name at least one group.")
-        wanted = [", ".join(map(str, n)) if isinstance(n, tuple) else n for n in wanted]
+        if len(self.options["group"]) > 1:
+            wanted = [", ".join(map(str, n)) if isinstance(n, tuple) else n for n in wanted]
         places = labels.places(wanted, known)
         for i in np.flatnonzero(places < 0):
             raise unknown("group", wanted[i], known)

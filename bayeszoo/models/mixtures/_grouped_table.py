@@ -171,7 +171,9 @@ def _resolve_simplex(table: pd.DataFrame, options: Options) -> tuple[pd.DataFram
 
 
 def _storable(labels: pd.Series) -> pd.Series:
-    """Bands from `pd.cut` as text, which a saved fit can hold and new rows still match."""
+    """Bands from `pd.cut` and bare dates as text, which a saved fit holds and new rows match."""
+    if pd.api.types.infer_dtype(labels) in ("date", "time"):
+        return labels.map(str)
     if isinstance(labels.dtype, pd.IntervalDtype | pd.PeriodDtype):
         labels = labels.astype("category")
     banded = labels.dtype == "category" and isinstance(
