@@ -402,6 +402,12 @@ def test_dates_and_pairs_are_groups(names, tmp_path):
         assert own.values[..., 0] == pytest.approx(result.density({"x": [0.0], "g": [names[1]]}))
 
 
+@pytest.mark.parametrize("blank", [[""], [None], pd.array([None], "string")])
+def test_a_split_not_yet_reached_may_be_any_blank(race, blank):
+    runner = {"gender": ["F"], "t_5k": ["27:10"]}
+    assert race.forecast(runner | {"t_10k": blank}).equals(race.forecast(runner))
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value

@@ -62,9 +62,11 @@ def _distances(options: Options, names: Sequence[Hashable]) -> np.ndarray:
 
 
 def _with_hours(cell: Any) -> Any:
-    """27:10 as 0:27:10."""
-    if not (isinstance(cell, str) and (found := _MINUTES.fullmatch(cell.strip()))):
+    """27:10 as 0:27:10, and empty text as a blank."""
+    if not isinstance(cell, str):
         return cell
+    if not (found := _MINUTES.fullmatch(cell.strip())):
+        return cell if cell.strip() else None
     hours, minutes = divmod(int(found[1]), 60)
     return f"{hours}:{minutes:02}{found[2]}"
 
@@ -76,7 +78,7 @@ def _splits(
     if pace is not None:  # then 27:10 is safe to read as minutes, since hours would fail below
         for name in names:
             if pd.api.types.is_string_dtype((cells := column(table, name)).dtype):
-                typed[name] = cells.map(_with_hours).array
+                typed[name] = np.array([_with_hours(cell) for cell in cells], object)
     times, clock = durations(typed, names)
     times = times / SECONDS[unit] if clock else times
     _refuse(times <= 0, table, names, "hold times above 0 (leave a missed one blank)")
