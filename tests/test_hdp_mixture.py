@@ -408,6 +408,20 @@ def test_a_split_not_yet_reached_may_be_any_blank(race, blank):
     assert race.forecast(runner | {"t_10k": blank}).equals(race.forecast(runner))
 
 
+def test_a_forecast_is_after_one_split(race):
+    with pytest.raises(bz.InputError, match="no split"):
+        race.forecast(races.marathon(2), after=np.array(SPLITS[:2]))
+
+
+def test_a_lone_group_cannot_be_left_out():
+    with pytest.raises(bz.InputError, match="only one group"):
+        fit(two_bumps(10).assign(g="a"), group="g").kfold(2, unit="group")
+
+
+def test_groups_of_one_size_show_no_range():
+    assert "Groups by g: 3, of 10 rows." in repr(fit(two_bumps(10), group="g"))
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value
@@ -423,6 +437,8 @@ GRID = pd.DataFrame({"u": [1, 2, 3] * 20, "v": [1, 2] * 30, "g": 0})
     [
         (two_bumps(), {}, "needs the option 'group'"),
         (two_bumps(), {"group": "gg"}, "did you mean 'g'"),
+        (two_bumps(), {"group": [["g"]]}, "'group' must be a column's name"),
+        (two_bumps(), {"group": "g", "columns": [["x"]]}, "'columns' must be a column's name"),
         (two_bumps(), {"group": []}, "'group' must name at least one"),
         (two_bumps(), {"group": "x", "columns": "x"}, "'x' cannot be in both"),
         (two_bumps(), {"group": "g", "kernel": "dirichlett"}, "did you mean 'dirichlet'"),

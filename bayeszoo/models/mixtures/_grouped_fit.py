@@ -347,6 +347,8 @@ class GroupedFit(MixtureFit):
             return super().kfold(folds, random_seed=random_seed)
         from bayeszoo.inference.comparison import kfold_by
 
+        if len(self._groups) < 2:
+            raise InputError("There is only one group, so unit='group' leaves none to fit to.")
         names = plain_labels(self._groups.index)
         groups = xr.DataArray(np.arange(len(names)), {"group": names}, "group")
 
@@ -415,7 +417,7 @@ class GroupedFit(MixtureFit):
         """The clusters, the groups, and the clusters that only some groups use."""
         lines, table = super().findings()
         sizes, names = self.groups, " and ".join(map(str, self.options["group"]))
-        span = f"{sizes.min():,} to {sizes.max():,}" if len(sizes) > 1 else f"{sizes.min():,}"
+        span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
         if self._pools:
             lines[0] = f"The most alike components are pooled into {len(table)} running patterns."
         lines.insert(0, f"Groups by {names}: {len(sizes)}, of {span} rows.")

@@ -192,8 +192,13 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             same = options[option] is None if default is None else options[option] == default
             if owner != kernel and not same:
                 raise InputError(f"Option {option!r} needs kernel={owner!r}, not {kernel!r}.")
+    for option in ("group", "columns"):
+        if not all(isinstance(name, Hashable) for name in as_list(options[option])):
+            raise InputError(f"Option {option!r} must be a column's name or a flat list of them.")
     if not group or len(set(group)) < len(group):
-        raise InputError(f"Option 'group' must name at least one column, each once, not {group}.")
+        raise InputError(
+            f"Option 'group' must name at least one column, each once, not {group[:12]}."
+        )
     for name in set(group) & set(as_list(options["columns"])):
         raise InputError(f"Column {name!r} cannot be in both 'columns' and 'group'.")
     if not 2 <= len(data) <= MAX_ROWS:

@@ -1,5 +1,6 @@
 """Running patterns and forecasts, as tables, from a fit to split times."""
 
+from collections.abc import Hashable
 from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
@@ -122,7 +123,7 @@ def _quantiles(fit: "GroupedFit", times: np.ndarray, rows: pd.DataFrame, prob: f
 def forecast(fit: "GroupedFit", rows: pd.DataFrame, after: Any, prob: float) -> pd.DataFrame:
     """See `GroupedFit.forecast`."""
     distances, names = distances_of(fit), fit.options["columns"]
-    if after is not None and after not in names:
+    if after is not None and not (isinstance(after, Hashable) and after in names):
         raise unknown("split", after, names)
     wanted = names if after is None else names[: names.index(after) + 1]
     given = [name for name in wanted if name in rows]
