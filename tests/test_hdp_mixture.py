@@ -336,6 +336,92 @@ def test_splits_in_minutes_give_the_same_speeds():
     assert minutes["speed[5]"].to_numpy() == pytest.approx(seconds["speed[5]"], rel=0.01)
 
 
+@pytest.mark.parametrize("verb", ["forecast", "forecast_errors", "score", "predict"])
+@pytest.mark.parametrize("factor", [60, 1 / 60])
+def test_new_splits_in_other_units_are_refused(race, verb, factor):
+    runners = races.marathon(3, random_seed=2).astype(dict.fromkeys(SPLITS, float))
+    runners.loc[1, SPLITS] *= factor
+    with pytest.raises(bz.InputError, match=r"'t_5k' should be about .* seconds.*row 1"):
+        getattr(race, verb)(runners)
+
+
+def test_fitted_splits_in_mixed_units_are_refused():
+    table = short_race()
+    table[SPLITS[:-1]] /= 60
+    with pytest.raises(bz.InputError, match="'seconds' should be about"):
+        bz.build("hdp_mixture", table, **RACE)
+    table = short_race()
+    table.loc[7, SPLITS] /= 60
+    with pytest.raises(bz.InputError, match=r"'t_5k' should be about.*row 7"):
+        bz.build("hdp_mixture", table, **RACE)
+
+
+def test_a_forecast_reads_minutes_and_seconds(race):
+    def forecast(**splits):
+        return race.forecast(pd.DataFrame({"gender": "F"} | splits, [0]))
+
+    assert forecast(t_5k="27:10").equals(forecast(t_5k=1630))
+    assert forecast(t_5k="27:10", t_15k="82:40").equals(forecast(t_5k=1630, t_15k=4960))
+    with pytest.raises(bz.InputError, match=r"'t_15k' should be about.*'1:22'"):
+        forecast(t_15k="1:22")
+    with pytest.raises(bz.InputError, match=r"'t_10k' must hold the time since the start.*1640"):
+        forecast(t_5k=1630, t_10k=1640)
+
+
+def test_a_runner_with_no_splits_is_simulated_at_a_usual_pace():
+    total = bz.build("hdp_mixture", short_race(), **RACE)["total"].get_value()
+    assert total[4] == np.median(np.delete(total, 4))
+
+
+def test_a_repeated_column_is_named_in_predictions(race):
+    with pytest.raises(bz.InputError, match="two columns named 't_5k'"):
+        race.predict(races.marathon(3)[["gender", "t_5k", "t_5k"]])
+
+
+def test_a_large_total_is_no_outlier(race):
+    runner = races.marathon(1, random_seed=2)
+    slower = runner.assign(**{name: 1.6 * runner[name] for name in SPLITS})
+    assert race.outlier_scores(slower)[0] == pytest.approx(race.outlier_scores(runner)[0])
+    assert race.outlier_scores().median() == pytest.approx(0, abs=0.3)
+    sizes = np.repeat([10, 1000, 0], [60, 30, 1])
+    table = pd.DataFrame(np.random.default_rng(0).multinomial(sizes, [0.2, 0.3, 0.1, 0.4]))
+    result = fit(table.assign(g="a"), group="g", kernel="multinomial")
+    scores = result.outlier_scores()
+    assert scores.groupby(sizes).median().to_numpy() == pytest.approx(0, abs=0.7)
+    assert result.outlier_scores(result.data[70:71])[70] == pytest.approx(scores[70])
+    assert result.outlier_scores([[9, 0, 1, 0, "a"]])[0] > 5
+
+
+@pytest.mark.parametrize("names", [pd.date_range("2020", periods=2).date, [(1, 2), (2, 3)]])
+def test_dates_and_pairs_are_groups(names, tmp_path):
+    table = two_bumps(10).assign(g=[*names] * 15)
+    fit(table, group="g").save(tmp_path / "fit.nc")
+    for result in (fit(table, group="g"), bz.load(tmp_path / "fit.nc")):
+        own = result.group_densities([0.0], [names[1]])
+        assert own.values[..., 0, 0] == pytest.approx(result.group_densities([0.0])[..., 1, 0])
+        assert own.values[..., 0] == pytest.approx(result.density({"x": [0.0], "g": [names[1]]}))
+
+
+@pytest.mark.parametrize("blank", [[""], [None], pd.array([None], "string")])
+def test_a_split_not_yet_reached_may_be_any_blank(race, blank):
+    runner = {"gender": ["F"], "t_5k": ["27:10"]}
+    assert race.forecast(runner | {"t_10k": blank}).equals(race.forecast(runner))
+
+
+def test_a_forecast_is_after_one_split(race):
+    with pytest.raises(bz.InputError, match="no split"):
+        race.forecast(races.marathon(2), after=np.array(SPLITS[:2]))
+
+
+def test_a_lone_group_cannot_be_left_out():
+    with pytest.raises(bz.InputError, match="only one group"):
+        fit(two_bumps(10).assign(g="a"), group="g").kfold(2, unit="group")
+
+
+def test_groups_of_one_size_show_no_range():
+    assert "Groups by g: 3, of 10 rows." in repr(fit(two_bumps(10), group="g"))
+
+
 def spoilt(table, row, name, value):
     table = table.astype({name: object})
     table.loc[row, name] = value
@@ -351,6 +437,8 @@ GRID = pd.DataFrame({"u": [1, 2, 3] * 20, "v": [1, 2] * 30, "g": 0})
     [
         (two_bumps(), {}, "needs the option 'group'"),
         (two_bumps(), {"group": "gg"}, "did you mean 'g'"),
+        (two_bumps(), {"group": [["g"]]}, "'group' must be a column's name"),
+        (two_bumps(), {"group": "g", "columns": [["x"]]}, "'columns' must be a column's name"),
         (two_bumps(), {"group": []}, "'group' must name at least one"),
         (two_bumps(), {"group": "x", "columns": "x"}, "'x' cannot be in both"),
         (two_bumps(), {"group": "g", "kernel": "dirichlett"}, "did you mean 'dirichlet'"),

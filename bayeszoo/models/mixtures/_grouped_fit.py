@@ -24,7 +24,7 @@ from bayeszoo.inference.sampling import generator
 from bayeszoo.models.mixtures import _races
 from bayeszoo.models.mixtures._fit import QUANTILES, MixtureFit, probes
 from bayeszoo.models.mixtures._grouped_draws import GroupedDraws
-from bayeszoo.models.mixtures._grouped_table import read_values
+from bayeszoo.models.mixtures._grouped_table import median_pace, read_values
 from bayeszoo.models.mixtures._groups import Groups
 from bayeszoo.models.mixtures._simplex import totals
 
@@ -37,6 +37,7 @@ type Unit = Literal["row", "group"]
 
 _JUDGED_GROUPS = 8
 _DISTANCE_DRAWS = 200
+_OUTLIER_DRAWS, _OUTLIER_PEERS = 100, 1000
 _CROWDED = 0.75  # of the components, occupied
 
 
@@ -98,11 +99,25 @@ class GroupedFit(MixtureFit):
                 "With the groups' weights set by `priors`, the fit says nothing of other groups."
             )
 
+    @cached_property
+    def _pace(self) -> float | None:
+        distances = self.options["distances"]
+        return None if distances is None else median_pace(self.measured.to_numpy(), distances)
+
+    def _read(self, rows: pd.DataFrame, given: list[Any] | None = None) -> np.ndarray:
+        """The modelled columns of new rows. Any that are not among the `given` are left blank."""
+        names = self.options["columns"]
+        values = np.full((len(rows), len(names)), np.nan)
+        if given := names if given is None else given:
+            places = [names.index(name) for name in given]
+            values[:, places] = read_values(rows, self.options, given, self._pace)
+        return values
+
     def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
         """The modelled columns, and last the group's code."""
         if rows is None:
             return np.column_stack([self.measured.to_numpy(float), self._groups.codes])
-        return np.column_stack([read_values(rows, self.options), self._codes(rows)])
+        return np.column_stack([self._read(rows), self._codes(rows)])
 
     @stored
     def quantities(self) -> xr.Dataset:
@@ -147,9 +162,9 @@ class GroupedFit(MixtureFit):
         names, kernel = self.options["columns"], self.options["kernel"]
         values = np.full((len(rows), len(names)), np.nan)
         if outcomes or kernel == "multinomial":
-            values = read_values(rows, self.options)
+            values = self._read(rows)
         elif kernel == "dirichlet":
-            values = read_values(rows.reindex(columns=names), self.options)
+            values = self._read(rows, [name for name in names if name in rows])
         inputs = {"group_index": self._codes(rows), "columns": values}
         if kernel != "gaussian":
             inputs["total"] = totals(values, self.options["distances"])
@@ -205,16 +220,18 @@ class GroupedFit(MixtureFit):
         else:
             self._need_population()
             unseen = np.full(len(rows), len(self._groups))
-            values = np.column_stack([read_values(rows, self.options), unseen])
+            values = np.column_stack([self._read(rows), unseen])
         return self._by_draw(np.exp(self._draws.log_density(values)), point=names).rename("density")
 
     def _places(self, groups: Any) -> np.ndarray:
         """The codes of the groups that a user named; by default of them all."""
         known = self._groups.index.tolist()
-        wanted = known if groups is None else as_list(groups)
-        if not wanted:
+        if groups is None:
+            return np.arange(len(known))
+        if not (wanted := as_list(groups)):
             raise InputError("Option 'groups' must name at least one group.")
-        wanted = [", ".join(map(str, n)) if isinstance(n, tuple) else n for n in wanted]
+        if len(self.options["group"]) > 1:
+            wanted = [", ".join(map(str, n)) if isinstance(n, tuple) else n for n in wanted]
         places = labels.places(wanted, known)
         for i in np.flatnonzero(places < 0):
             raise unknown("group", wanted[i], known)
@@ -225,7 +242,7 @@ class GroupedFit(MixtureFit):
         (rows, names), places = self._points(points), self._places(groups)
         posterior = self.idata["posterior"].to_dataset()
         units.check_size("The densities", posterior, len(rows) * len(places))
-        values = np.tile(read_values(rows, self.options), (len(places), 1))
+        values = np.tile(self._read(rows), (len(places), 1))
         logs = self._draws.log_density(np.column_stack([values, places.repeat(len(rows))]))
         shown = plain_labels(self._groups.index)[places]
         return self._by_draw(np.exp(logs), group=shown, point=names).rename("density")
@@ -266,6 +283,24 @@ class GroupedFit(MixtureFit):
         index = pd.MultiIndex.from_arrays(pairs, names=["group", "other"])
         return _interval(draws.distances(self._rng(2)), index)
 
+    def outlier_scores(self, rows: Any = None) -> pd.Series:
+        """See `MixtureFit.outlier_scores`. A row of counts or amounts meets rows of its own total.
+
+        The model takes totals as given, so a large one makes no outlier.
+        """
+        if self.options["kernel"] == "gaussian":
+            return super().outlier_scores(rows)
+        rows = self.data if rows is None else self.new_rows(rows)
+        values, draws = self._values(rows), self._some.spaced(_OUTLIER_DRAWS)
+        some = np.linspace(0, len(self.data) - 1, _OUTLIER_PEERS).astype(int)
+        if self.options["kernel"] == "multinomial":
+            each = np.arange(len(some)) % len(self._some)
+            log_p = self._some.centre[each, self._sample[1][some, each]]
+            typical = draws.typical_of_counts(values, log_p, self._groups.codes[some])
+        else:
+            typical = draws.typical_of_amounts(values, self._values(None)[some])
+        return (typical - self.score(rows)).rename("outlier_score")
+
     def _by_group(self, unit: Unit) -> bool:
         return choose("unit", unit, {"row": False, "group": True})
 
@@ -286,7 +321,7 @@ class GroupedFit(MixtureFit):
         groups = Groups.of(rows, self.options["group"])
         every = max(1, len(self._draws) // 1000)
         draws, alpha = cast(GroupedDraws, self._draws)[::every], self._variable("alpha")[::every]
-        values = np.column_stack([read_values(rows, self.options), groups.codes])
+        values = np.column_stack([self._read(rows), groups.codes])
         logs = draws.group_log_likelihood(self._rng(3), values, alpha)
         names = xr.DataArray(np.arange(len(groups)), {"group": plain_labels(groups.index)}, "group")
         return [logs[None]], slice(None), names, len(draws)
@@ -312,6 +347,8 @@ class GroupedFit(MixtureFit):
             return super().kfold(folds, random_seed=random_seed)
         from bayeszoo.inference.comparison import kfold_by
 
+        if len(self._groups) < 2:
+            raise InputError("There is only one group, so unit='group' leaves none to fit to.")
         names = plain_labels(self._groups.index)
         groups = xr.DataArray(np.arange(len(names)), {"group": names}, "group")
 
@@ -380,7 +417,7 @@ class GroupedFit(MixtureFit):
         """The clusters, the groups, and the clusters that only some groups use."""
         lines, table = super().findings()
         sizes, names = self.groups, " and ".join(map(str, self.options["group"]))
-        span = f"{sizes.min():,} to {sizes.max():,}" if len(sizes) > 1 else f"{sizes.min():,}"
+        span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
         if self._pools:
             lines[0] = f"The most alike components are pooled into {len(table)} running patterns."
         lines.insert(0, f"Groups by {names}: {len(sizes)}, of {span} rows.")
