@@ -5,6 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,17 +47,17 @@ def _longest_run(sampler: Sampler, cells: int) -> int:
 
 def _enlarged(result: Fit, trace_bytes: int) -> Recipe | None:
     """The recipe with more room, if its truncation binds and it can have more."""
-    truncation, factor = result.truncation(), min(4, int(ARRAY_BYTES / (1.05 * trace_bytes)))
-    if not (truncation and truncation.binds and factor > 1):
+    truncation, most = result.truncation(), min(4, int(ARRAY_BYTES / (1.05 * trace_bytes)))
+    if not (truncation and truncation.binds):
         return None
-    larger = replace(
-        result.recipe, options=result.options | {"truncation": factor * truncation.size}
-    )
-    try:
-        larger.build()
-    except InputError:  # the user's priors are sized for the present truncation
-        return None
-    return larger
+    for factor in range(most, 1, -1):
+        options = result.options | {"truncation": factor * truncation.size}
+        larger = replace(result.recipe, options=options)
+        # Refused past a model's limit, or if the user's priors are sized for this truncation.
+        with suppress(InputError):
+            larger.build()
+            return larger
+    return None
 
 
 def run_recipe(

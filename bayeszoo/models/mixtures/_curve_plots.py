@@ -10,7 +10,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from bayeszoo.errors import unknown
-from bayeszoo.inference.plotting import BAND, PALETTE, canvas, figure_of
+from bayeszoo.inference.diagnostics import BAND
+from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._curve_fit import CurveMixtureFit

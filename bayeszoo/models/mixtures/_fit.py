@@ -11,7 +11,7 @@ from scipy.special import digamma, gammaln, softmax
 
 from bayeszoo.datasets.columns import numbers
 from bayeszoo.errors import InputError, check_count, choose
-from bayeszoo.inference.diagnostics import Truncation
+from bayeszoo.inference.diagnostics import BAND, Truncation
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.inference.psis import log_mean_exp
@@ -230,7 +230,7 @@ class MixtureFit(Fit):
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """The clusters, how sure their number is, and how the data were read."""
         table, counts = self.components(), self.quantities()["n_clusters"].values.ravel()
-        low, high = np.quantile(counts, [0.055, 0.945], method="nearest")
+        low, high = np.quantile(counts, BAND, method="nearest")
         columns = ", ".join(map(str, self.measured.columns))
         noun = "cluster" if len(table) == 1 else "clusters"
         lines = [

@@ -16,9 +16,8 @@ from bayeszoo.datasets.columns import as_list, as_table, column
 from bayeszoo.distributions import LogGamma
 from bayeszoo.errors import InputError, check_count, choose, unknown
 from bayeszoo.inference import units
-from bayeszoo.inference.diagnostics import Truncation
+from bayeszoo.inference.diagnostics import BAND, Truncation
 from bayeszoo.inference.graph import plain_labels
-from bayeszoo.inference.plotting import BAND
 from bayeszoo.inference.result import stored
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.mixtures import _races

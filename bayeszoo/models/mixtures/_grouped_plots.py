@@ -12,7 +12,8 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from bayeszoo.errors import InputError, choose, unknown
-from bayeszoo.inference.plotting import BAND, PALETTE, canvas, figure_of
+from bayeszoo.inference.diagnostics import BAND
+from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.mixtures import _plots, _races
 
 if TYPE_CHECKING:

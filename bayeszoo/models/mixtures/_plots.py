@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from bayeszoo.inference.plotting import BAND, PALETTE, canvas, figure_of
+from bayeszoo.inference.diagnostics import BAND
+from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._fit import MixtureFit
