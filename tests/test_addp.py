@@ -233,7 +233,8 @@ def test_a_far_outlier_gets_a_component_of_its_own():
     table = bz.datasets.marathon(2000)
     table.loc[0, "seconds"] = 359_999
     fit = bz.fit("addp", table, signed=True, priors={"sigma": 1000}, **COLUMNS, **SHORT)
-    assert (fit.idata["posterior"]["mu"].max("component") > 350_000).all()
+    slowest = fit.draws.means(fit.strata(table.head(1))).max(-1)
+    assert (abs(slowest - 359_999) < 10_000).all()
 
 
 @pytest.mark.parametrize("priors", [{"sigma": "Uniform(2500, 5000)"}, {"alpha": 0.002}])
