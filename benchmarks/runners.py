@@ -71,4 +71,4 @@ def peer(path):
 
     strata, x = fit.strata(fit.data), (table["seconds"] - table["seconds"].mean()) / sd
     rows = np.column_stack([x, table["age"], strata.gender, strata.group])
-    race(ours, {"NIMBLE": ("nimble", lambda: r_script("addp.R", rows, 300))}, TARGET)
+    race(ours, {"NIMBLE": ("nimble", lambda: r_script("addp.R", rows, 1000))}, TARGET)

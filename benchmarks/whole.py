@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import bayeszoo as bz
+from bayeszoo.inference.graph import parents
 from benchmarks.cases import simulated
 
 _FIT = (
@@ -82,7 +83,8 @@ def zoo(models):
             subprocess.run([sys.executable, *in_pymc], cwd=folder, check=True)  # fills the cache
             measure(f"{name}: `pm.sample`", in_pymc, folder)
             truth = fit.idata["posterior"].isel(chain=0, draw=-1)
-            priors = {rv.name: truth[rv.name].values for rv in fit.model.free_RVs if rv.ndim}
+            read = parents(fit.model, *fit.model.observed_RVs[0].owner.inputs)
+            priors = {rv.name: truth[rv.name].values for rv in read if rv.ndim}
             larger, _ = bz.simulate(name, rows=10 * len(data), priors=priors, random_seed=1)
             larger.to_csv(Path(folder, "data.csv"), index=False)
             bz.fit(name, larger, draws=4, tune=1, progressbar=False, **options)  # fills the cache
