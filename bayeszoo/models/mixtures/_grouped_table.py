@@ -199,7 +199,7 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         raise InputError(
             f"Option 'group' must name at least one column, each once, not {group[:12]}."
         )
-    for name in set(group) & set(as_list(options["columns"])):
+    for name in filter(as_list(options["columns"]).__contains__, group):
         raise InputError(f"Column {name!r} cannot be in both 'columns' and 'group'.")
     if not 2 <= len(data) <= MAX_ROWS:
         raise InputError(f"hdp_mixture takes from 2 to {MAX_ROWS:,} rows, not {len(data):,}.")
