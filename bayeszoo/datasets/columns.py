@@ -14,6 +14,9 @@ from bayeszoo.errors import InputError, unknown
 COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights", "age", "gender")
 """The options that name columns, in every model."""
 
+PRICED = r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]"
+"""A number with a currency or percent sign."""
+
 _LARGEST = 1e100  # a sum of squares must not overflow
 
 
@@ -111,7 +114,7 @@ def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     cells = column(table, name)
     if types.is_string_dtype(cells.dtype):
         stray = name in table.attrs.get(FAULTS, {})
-        priced = cells.astype(str).str.fullmatch(r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]").any()
+        priced = cells.astype(str).str.fullmatch(PRICED).any()
         return (
             stray
             or priced
@@ -120,29 +123,44 @@ def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     return types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells)
 
 
-def measurements(data: Any, columns: Any) -> pd.DataFrame:
-    """The named columns, or all the numeric ones, as floats that vary."""
-    names = as_list(columns)
-    table = as_table(data, names)
+def check_rows(table: pd.DataFrame) -> None:
+    """Refuse a table too short for anything in it to vary."""
     if len(table) < 2:
         raise InputError(
             f"The data have {('no rows', 'only one row')[len(table)]}; at least two are needed."
         )
+
+
+def check_names(names: list[Hashable]) -> None:
+    """Refuse a `columns` option that is empty or repeats itself."""
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"Option 'columns' must name at least one column, each once, not {names}.")
+
+
+def check_varies(name: Hashable, values: np.ndarray) -> None:
+    """Refuse a column of floats that is empty or constant."""
+    known = values[~np.isnan(values)]
+    if not len(known):
+        raise InputError(f"Column {name!r} has no values.")
+    if np.ptp(known) <= max(1e-13 * np.abs(known).max(), 1 / _LARGEST):
+        raise InputError(
+            f"Column {name!r} is constant ({known[0]:g}), so there is nothing to model."
+        )
+
+
+def measurements(data: Any, columns: Any) -> pd.DataFrame:
+    """The named columns, or all the numeric ones, as floats that vary."""
+    names = as_list(columns)
+    table = as_table(data, names)
+    check_rows(table)
     if columns is None:
         names = [name for name in table.columns if _looks_numeric(table, name)]
         if not names and table.shape[1] == 1:
             names = list(table.columns)
         if not names:
             raise InputError(f"None of the columns {list(table.columns)} holds numbers.")
-    if not names or len(set(names)) < len(names):
-        raise InputError(f"Option 'columns' must name at least one column, each once, not {names}.")
+    check_names(names)
     values = {name: numbers(table, name) for name in names}
     for name, cells in values.items():
-        known = cells[~np.isnan(cells)]
-        if not len(known):
-            raise InputError(f"Column {name!r} has no values.")
-        if np.ptp(known) <= max(1e-13 * np.abs(known).max(), 1 / _LARGEST):
-            raise InputError(
-                f"Column {name!r} is constant ({known[0]:g}), so there is nothing to model."
-            )
+        check_varies(name, cells)
     return pd.DataFrame(values, table.index)

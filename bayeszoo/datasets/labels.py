@@ -20,14 +20,32 @@ def _spelling(label: Any) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
 
 
+def blanks(labels: Sequence[Any]) -> np.ndarray:
+    """Which of a column's distinct labels are words for a missing value."""
+    spelt = [_spelling(label).casefold() for label in labels]
+    words = _NO_LABEL - {"-"} if "+" in spelt else _NO_LABEL
+    return np.array([label in words for label in spelt], bool)
+
+
+def distinct(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's place, or -1 if it is empty, among the column's distinct cells; and those."""
+    try:
+        rows, found = pd.factorize(cells)
+    except TypeError:
+        raise InputError(f"Column {cells.name!r} must hold one value in each cell.") from None
+    return rows, found.tolist()
+
+
+def gaps(cells: pd.Series) -> np.ndarray:
+    """Which cells of a column of labels are empty, or say that they are."""
+    rows, found = distinct(cells)
+    return np.append(blanks(found), True)[rows]
+
+
 def _factorised(table: pd.DataFrame, name: Hashable) -> tuple[np.ndarray, list[Any]]:
     cells = column(table, name)
-    codes, found = pd.factorize(cells)
-    spelt = [_spelling(label).casefold() for label in found]
-    gaps = _NO_LABEL - {"-"} if "+" in spelt else _NO_LABEL
-    blank = [i for i, label in enumerate(spelt) if label in gaps]
-    refuse_gaps((codes < 0) | np.isin(codes, blank), cells)
-    return codes, found.tolist()
+    refuse_gaps(gaps(cells), cells)
+    return distinct(cells)
 
 
 def levels(table: pd.DataFrame, name: Hashable) -> list[Any]:

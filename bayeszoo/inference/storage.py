@@ -6,6 +6,8 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,13 @@ def _encoded(value: Any, owner: str) -> Any:
         return {"dict": [_encoded(list(pair), owner) for pair in value.items()]}
     if isinstance(value, pd.Timestamp):
         return {"timestamp": value.isoformat()}
+    if value is pd.NA or value is pd.NaT:
+        return {"missing": str(value)}
+    if isinstance(value, pd.Interval):
+        return {"interval": _encoded([value.left, value.right, value.closed], owner)}
+    if isinstance(value, datetime | date | time | Decimal):
+        kind = next(k for k in (datetime, date, time, Decimal) if isinstance(value, k))
+        return {kind.__name__.lower(): str(value)}
     if callable(value):
         return {"callable": getattr(value, "__name__", type(value).__name__)}
     raise InputError(f"The fit cannot be saved: {owner} holds a {type(value).__name__}.")
@@ -51,6 +60,12 @@ def _decoded(value: Any) -> Any:
         "tuple": tuple,
         "dict": dict,
         "timestamp": pd.Timestamp,
+        "missing": {"<NA>": pd.NA, "NaT": pd.NaT}.__getitem__,
+        "interval": lambda parts: pd.Interval(*parts),
+        "datetime": datetime.fromisoformat,
+        "date": date.fromisoformat,
+        "time": time.fromisoformat,
+        "decimal": Decimal,
         "callable": _Absent,
     }
     return makers[kind](_decoded(content))
