@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy.optimize import brentq
 from scipy.signal import find_peaks
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from bayeszoo.distributions.curve_mixture import Basis
 from bayeszoo.inference.graph import named_draws, over_draws
+from bayeszoo.inference.kernels import normals
 from bayeszoo.inference.kernels.curves.basis import CHUNK, captured_variances
 from bayeszoo.inference.steps.curves import basis_of, curve_parts, design_of, heights
 from bayeszoo.inference.units import BLOCK_CELLS
@@ -40,10 +40,8 @@ class Predictive:
         return float(self.weights @ ndtr((value - self.means) / self.sigma))
 
     def quantile(self, probability: float) -> float:
-        """The inverse of `below`, which lies among the normals' own quantiles."""
-        own, unit = self.means + self.sigma * ndtri(probability), self.sigma.min()
-        ends = own.min() - unit, own.max() + unit
-        return brentq(lambda value: self.below(value) - probability, *ends, xtol=1e-9 * unit)
+        """The inverse of `below`."""
+        return normals.quantiles(self.means[None], self.sigma, probability, self.weights).item()
 
     def modes(self, prominence: float) -> list[tuple[float, float, float]]:
         """Each peak's place, its density, and the probability between the valleys beside it."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, ndtr, softmax
 
+from bayeszoo.inference.kernels import normals
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.models.mixtures._simplex import last_mats
 
@@ -60,17 +61,6 @@ class _Students:
         sd = np.sqrt((freedom + squares) / (freedom + known - 2)) / diagonal[:, known:]
         mean = self.mean[:, known:] - z[..., known] / diagonal[:, known:]
         return height - (freedom + known) / 2 * np.log1p(squares / freedom), mean, sd
-
-
-def _quantiles(mean: np.ndarray, sd: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """(row, level), by bisection, for equal mixtures of normals given by (row, component)."""
-    mean, sd = mean[:, None], sd[:, None]
-    low, high = (mean - 8 * sd).min(-1), (mean + 8 * sd).max(-1)
-    for _ in range(18):
-        middle = (low + high) / 2
-        below = ndtr((middle[..., None] - mean) / sd).mean(-1) < levels
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return (low + high) / 2
 
 
 class Forecaster:
@@ -137,6 +127,6 @@ class Forecaster:
             if len(self._timed(mats)) < FEWEST_FINISHERS:
                 out[alike] = np.nan
                 continue
-            blocks = self._mixtures(mats, times[alike], groups[alike])
-            out[alike] += np.exp(np.vstack([_quantiles(*b, widened[mats[-1]]) for b in blocks]))
+            blocks, wide = self._mixtures(mats, times[alike], groups[alike]), widened[mats[-1]]
+            out[alike] += np.exp(np.vstack([normals.quantiles(*b, wide) for b in blocks]))
         return out

@@ -4,21 +4,11 @@ import math
 
 import numpy as np
 
-from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, simd
+from bayeszoo.inference.kernels.jit import Floats, Ints, kernel
+from bayeszoo.inference.kernels.normals import inverse_tail, tail
 
 _KNOTS = 32  # to a sigma
 _HELD = 512
-
-
-@simd
-def _tail(weights: Floats, means: Floats, x: float, side: float) -> tuple[float, float]:
-    """The mass above `x` (`side` 1) or below it (-1), and the density; all in sigmas."""
-    mass = density = 0.0
-    for k in range(len(weights)):
-        mass += weights[k] * special.normal_tail(side * (x - means[k]))
-        density += weights[k] * special.exp(-0.5 * (x - means[k]) ** 2)
-    return mass, density / math.sqrt(2 * math.pi)
 
 
 @kernel
@@ -28,7 +18,7 @@ def tails(weights: Floats, means: Floats, classes: Ints, x: Floats) -> Floats:
     `means` is (draw, class, slot) and `x` is (draw, row), both in sigmas. The mass is a cubic
     between knots, to within 1e-8, so that rows of one class in rising order cost little.
     """
-    out, knots = np.empty(x.shape), np.empty((_HELD, 3))
+    out, knots, ones = np.empty(x.shape), np.empty((_HELD, 3)), np.ones(weights.shape[1])
     for draw in range(len(x)):
         held = np.full((_HELD, 2), -1)
         for row in range(len(classes)):
@@ -37,11 +27,11 @@ def tails(weights: Floats, means: Floats, classes: Ints, x: Floats) -> Floats:
                 place = knot & (_HELD - 1)
                 if held[place, 0] != classes[row] or held[place, 1] != knot:
                     held[place, 0], held[place, 1] = classes[row], knot
-                    below, density = _tail(weights[draw], own, knot / _KNOTS, -1.0)
+                    below, density = tail(weights[draw], own, ones, knot / _KNOTS, -1.0)
                     above = (
                         1 - below
                         if below < 0.99
-                        else _tail(weights[draw], own, knot / _KNOTS, 1.0)[0]
+                        else tail(weights[draw], own, ones, knot / _KNOTS, 1.0)[0]
                     )
                     knots[place, 0], knots[place, 1], knots[place, 2] = (
                         below,
@@ -59,19 +49,10 @@ def tails(weights: Floats, means: Floats, classes: Ints, x: Floats) -> Floats:
 
 @kernel
 def inverse_tails(weights: Floats, means: Floats, classes: Ints, masses: Floats) -> Floats:
-    """The `x` at which `tails` gives `masses`, by Newton's method on the log within a bracket."""
-    out = np.empty(masses.shape)
+    """The `x` at which `tails` gives `masses`."""
+    out, ones = np.empty(masses.shape), np.ones(weights.shape[1])
     for draw in range(len(masses)):
         for row in range(len(classes)):
-            own, wanted = means[draw, classes[row]], max(abs(masses[draw, row]), 1e-100)
-            side = -math.copysign(1.0, masses[draw, row])
-            low, high, x = own.min() - 24, own.max() + 24, np.dot(weights[draw], own)
-            for _ in range(200):
-                mass, density = _tail(weights[draw], own, x, side)
-                step = side * math.log(mass / wanted) * mass / density if mass else math.inf
-                if abs(step) < 1e-10 or high - low < 1e-10:
-                    break
-                low, high = (x, high) if side * (mass - wanted) > 0 else (low, x)
-                x = x + step if low < x + step < high else 0.5 * (low + high)
-            out[draw, row] = x
+            own = means[draw, classes[row]]
+            out[draw, row] = inverse_tail(weights[draw], own, ones, masses[draw, row])
     return out
