@@ -1,4 +1,7 @@
-"""The tails and quantiles of a mixture of normals. A component's `slope` is one over its sd."""
+"""Several normals: their mixture's tails and quantiles, and which of them is largest.
+
+A component's `slope` is one over its sd.
+"""
 
 import math
 
@@ -7,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.jit import Floats, kernel, routine, simd
+
+_NODES, _STEP, _TOP = 40, 0.35, 5.6  # a grid about the largest mean
 
 
 @simd
@@ -66,3 +71,32 @@ def quantiles(
         np.where(levels < 0.5, levels, -(1 - levels)),
     )
     return _quantiles(*(np.array(array, float, order="C") for array in arrays))
+
+
+@simd
+def _hazards(offset: float, hazards: Floats, below: Floats) -> None:
+    """On the grid, one normal's density over its cdf; and `below` times that cdf."""
+    for i in range(len(below)):
+        z = offset - _STEP * i
+        cdf = special.normal_tail(-z)
+        hazards[i] = special.exp(-0.5 * z * z) / cdf
+        below[i] *= cdf
+
+
+@kernel
+def largest_shares(means: Floats) -> Floats:
+    """(row, level): the chance that each of a row's independent unit normals is the largest.
+
+    One trapezoid rule over the largest's value serves all the levels, so the cost is linear in
+    them. Chances below 1e-15 come out too small.
+    """
+    out = np.empty(means.shape)
+    hazards, below = np.empty((means.shape[1], _NODES)), np.empty(_NODES)
+    for row in range(len(means)):
+        top = means[row].max() + _TOP
+        below[:] = 1.0
+        for level in range(means.shape[1]):
+            _hazards(top - means[row, level], hazards[level], below)
+        np.dot(hazards, below, out[row])
+        out[row] /= out[row].sum()
+    return out

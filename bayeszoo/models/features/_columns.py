@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from pandas.api.types import is_float_dtype, is_list_like
 
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import as_list, check_names, check_rows, check_varies, column
@@ -68,16 +68,23 @@ class Columns:
             raise unknown("modelled column", name, self.names)
         return self.names.index(name)
 
+    def encode_one(self, rows: pd.DataFrame, name: Hashable) -> np.ndarray:
+        """A column as floats: its numbers, or the codes of levels; NaN where a cell is missing."""
+        if name in self.levels:
+            return cells.coded(rows, name, self.levels[name])
+        return cells.measured(rows, name, self.links[self.position(name)])
+
     def encode(self, rows: pd.DataFrame) -> np.ndarray:
-        """(row, column) floats: numbers, or the codes of levels; NaN where a cell is missing."""
-        return np.column_stack(
-            [
-                cells.coded(rows, name, self.levels[name])
-                if link.labelled
-                else cells.measured(rows, name, link)
-                for name, link in zip(self.names, self.links, strict=True)
-            ]
-        )
+        """(row, column): `encode_one` of each column."""
+        return np.column_stack([self.encode_one(rows, name) for name in self.names])
+
+    def widened(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`rows` with floats in its real and positive columns, to take values of any kind."""
+        table = rows.copy(deep=False)
+        for name, link in zip(self.names, self.links, strict=True):
+            if link.kind in ("real", "positive") and not is_float_dtype(rows[name].dtype):
+                table[name] = cells.floats(rows, name)
+        return table
 
     def decode(
         self, values: np.ndarray, rows: pd.DataFrame, where: np.ndarray | None = None
