@@ -1,7 +1,10 @@
 """PyMC distributions that PyMC lacks."""
 
+from bayeszoo.distributions.buffet import Buffet
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
+from bayeszoo.distributions.linked_normal import LinkedNormal
+from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
@@ -10,9 +13,12 @@ from bayeszoo.distributions.sticks import Sticks, stick_weights
 
 __all__ = [
     "Basis",
+    "Buffet",
     "CurveMixture",
     "DirichletMixture",
     "GaussianMixture",
+    "Link",
+    "LinkedNormal",
     "LogGamma",
     "MultinomialMixture",
     "ShiftedMixture",

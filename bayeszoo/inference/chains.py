@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from bayeszoo.inference.graph import Point
+from bayeszoo.inference.row_latents import RowLatents
 from bayeszoo.inference.steps.base import KernelStep
 
 _BLOCK_SECONDS = 0.1
@@ -22,11 +23,21 @@ class Trace(NamedTuple):
 
     values: Point
     stats: Point
+    latents: Mapping[str, np.ndarray] = {}  # see `RowLatents`; "draw" says whose they are
 
     @property
     def draws(self) -> int:
         """How many there are."""
         return len(next(iter(self.values.values()), ()))
+
+    def take(self, draws: np.ndarray) -> "Trace":
+        """The draws at these rising positions."""
+        kept = np.isin(self.latents.get("draw", []), draws)
+        latents = {name: value[kept] for name, value in self.latents.items()}
+        if latents:
+            latents["draw"] = np.searchsorted(draws, latents["draw"])
+        values, stats = ({n: v[draws] for n, v in p.items()} for p in (self.values, self.stats))
+        return Trace(values, stats, latents)
 
 
 class Watch(NamedTuple):
@@ -82,13 +93,26 @@ def _step_by_step(step: Any, point: Point, draws: int, thin: int) -> Trace:
     )
 
 
-def join(blocks: list[Point]) -> Point:
+def join(blocks: list[Trace]) -> Trace:
     """Blocks of draws, end to end."""
-    return {name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]} if blocks else {}
+    blocks = [block for block in blocks if block.draws] or [Trace({}, {})]
+    values, stats, latents = (
+        {name: np.concatenate([block[name] for block in part]) for name in part[0]}
+        for part in zip(*blocks, strict=True)
+    )
+    if latents:
+        starts = np.cumsum([0, *(block.draws for block in blocks[:-1])])
+        latents["draw"] += np.repeat(starts, [len(block.latents["draw"]) for block in blocks])
+    return Trace(values, stats, latents)
 
 
-def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch) -> Trace:
-    """Tune and draw, after the step's `setup_chain`. No draw depends on the blocks' sizes."""
+def run_chain(
+    step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch, latents: RowLatents
+) -> tuple[Trace, Point]:
+    """Tune and draw, after the step's `setup_chain`; return the draws and the last point.
+
+    No draw depends on the blocks' sizes.
+    """
     step.tune = tune > 0
     if hasattr(step, "reset_tuning"):
         step.reset_tuning()
@@ -109,9 +133,10 @@ def run_chain(step: Any, point: Point, tune: int, draws: int, thin: int, watch: 
                     )
             point = point | {name: values[-1, ...] for name, values in block.values.items()}
             if not tuning:
-                blocks.append(block)
+                small, bits = latents.split(block.values, draws - left)
+                blocks.append(Trace(small, block.stats, bits))
             watch.advance(size)
             left -= size
             pace = _BLOCK_SECONDS / max(time.perf_counter() - began, 1e-6)
             size = max(1, int(size * min(pace, 16)))
-    return Trace(join([b.values for b in blocks]), join([b.stats for b in blocks]))
+    return join(blocks), point

@@ -81,7 +81,8 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    sampler = Sampler(model, settings, method, checked=recipe.entry.shipped)
+    latents = (recipe.entry.result or Fit).row_latents  # type: ignore[attr-defined]
+    sampler = Sampler(model, settings, method, None, recipe.entry.shipped, latents)
     thin, result, settled = 1, None, False
     longest = _longest_run(sampler, recipe.data.size)
     try:

@@ -64,6 +64,9 @@ class Fit:
     refuses: ClassVar[Mapping[str, str]] = {}
     """Why "predict" or "pointwise" (LOO, WAIC, scores) makes no sense for this model."""
 
+    row_latents: ClassVar[tuple[str, ...]] = ()
+    """Binary variables by row, of which only some draws are kept: as bits, in a group of this name."""
+
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
     ) -> None:
@@ -132,6 +135,13 @@ class Fit:
                 names = units.source_columns(data, self.data, self.options)
                 values[data.name] = units.as_values(data, rows, names)
         return values
+
+    @classmethod
+    def simulated(
+        cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
+    ) -> pd.DataFrame | None:
+        """`table` with the observed variables as `drawn`; None if they are its columns as they are."""
+        return None
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
         """The log likelihood of the fitted units, or of new `rows`, under `posterior`."""

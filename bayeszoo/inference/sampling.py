@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +20,9 @@ from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, join, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
+from bayeszoo.inference.row_latents import GROUP, RowLatents, as_group
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
-from bayeszoo.inference.steps import find_steps
+from bayeszoo.inference.steps import find_steps, with_flips
 from bayeszoo.inference.steps.base import KernelStep
 
 METHODS = ("auto", "nuts")
@@ -70,8 +71,12 @@ class Sampler:
         method: str = "auto",
         initvals: InitialValues = None,
         checked: bool = False,
+        row_latents: Collection[str] = (),
     ) -> None:
-        """`checked` says that the graph is one of ours, whose data and constants are valid."""
+        """`checked` says that the graph is one of ours, whose data and constants are valid.
+
+        The variables named in `row_latents` are kept apart from the posterior; see `RowLatents`.
+        """
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         if not model.free_RVs:
@@ -93,7 +98,9 @@ class Sampler:
         self.draws = settings.draws or (alone.default_draws if alone else 1000)
         default_tune = alone.default_tune_steps if alone else 1000
         self.tune = default_tune if settings.tune is None else settings.tune
+        self._latents = RowLatents(model, row_latents, self._point, self.draws)
         self._recorded = [*model.free_RVs, *model.deterministics]
+        self._recorded = [v for v in self._recorded if v not in self._latents.variables]
         example = point_function(model, {v.name: v for v in self._recorded})(self._point)
         self.trace_bytes = sum(v.nbytes for v in example.values()) * self.draws * settings.chains
         if self.trace_bytes > ARRAY_BYTES:
@@ -114,7 +121,7 @@ class Sampler:
         model = self.model
         if not self.steps and not model.discrete_value_vars:
             return Nuts(model, self._point)
-        steps, others = assign_step_methods(model, self.steps)
+        steps, others = assign_step_methods(model, with_flips(model, self.steps))
         with reproducibly():
             step = instantiate_steppers(model, list(steps), others, initial_point=self._point)
         return CompoundStep(step) if isinstance(step, list) else step
@@ -144,12 +151,12 @@ class Sampler:
         starts = self._ends or [self._chain_start(*chain) for chain in enumerate(seeds)]
         plan = (self.tune, self.draws, thin, watch)
         if not isinstance(self._engine, KernelStep):
-            traces = []
+            runs = []
             for rng, start in zip(rngs, starts, strict=True):
                 self._engine.setup_chain(rng, self.tune, self.draws)
                 with reproducibly():
-                    traces.append(run_chain(self._engine, start, *plan))
-            return traces
+                    runs.append(run_chain(self._engine, start, *plan, self._latents))
+            return self._ended(runs)
         self._copies = [copy.copy(self._engine) for _ in rngs]
         for step, rng in zip(self._copies, rngs, strict=True):
             step.setup_chain(rng, self.tune, self.draws)
@@ -162,14 +169,18 @@ class Sampler:
         cores = self.settings.cores or os.cpu_count()
         with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
             jobs = [
-                pool.submit(run_chain, step, start, tune, draws, thin, watch)
+                pool.submit(run_chain, step, start, tune, draws, thin, watch, self._latents)
                 for step, start in zip(self._copies, starts, strict=True)
             ]
             try:
-                return [job.result() for job in jobs]
+                return self._ended([job.result() for job in jobs])
             except BaseException:
                 watch.stop.set()
                 raise
+
+    def _ended(self, runs: list[tuple[Trace, Point]]) -> list[Trace]:
+        self._ends = [end for _, end in runs]
+        return [trace for trace, _ in runs]
 
     @property
     def can_double(self) -> bool:
@@ -181,12 +192,8 @@ class Sampler:
         more = self.draws // 2
         with watching(self.settings.chains * more, self.settings.progressbar) as watch:
             later = self._side_by_side(self._ends, 0, more, thin, watch)
-        kept = [{n: v[::-2][::-1] for n, v in trace.values.items()} for trace in self._traces]
-        joined = (
-            join([old, new.values] if new.draws else [old])
-            for old, new in zip(kept, later, strict=True)
-        )
-        return self._finish([Trace(values, {}) for values in joined], thin)
+        kept = [trace.take(np.arange(trace.draws)[::-2][::-1]) for trace in self._traces]
+        return self._finish([join([*both]) for both in zip(kept, later, strict=True)], thin)
 
     def run(self, rng: np.random.Generator, thin: int = 1) -> xr.DataTree:
         """Tune and draw, keeping one step in `thin`."""
@@ -206,7 +213,6 @@ class Sampler:
     def _finish(self, traces: list[Trace], thin: int) -> xr.DataTree:
         settings = self.settings
         self._traces = traces = _evened(traces)
-        self._ends = [{name: v[-1, ...] for name, v in trace.values.items()} for trace in traces]
         tree = self._assemble(traces)
         interrupted = len(traces) < settings.chains or traces[0].draws < self.draws
         tree["posterior"].attrs.update(
@@ -224,22 +230,24 @@ class Sampler:
 
     def _assemble(self, traces: list[Trace]) -> xr.DataTree:
         model, shape = self.model, (len(traces), traces[0].draws)
-        draws = {v: np.concatenate([t.values[v.name] for t in traces]) for v in model.value_vars}
-        values = over_draws(model.replace_rvs_by_values(self._recorded), draws, shape[0] * shape[1])
+        drawn = join(traces).values
+        given = {v: drawn[v.name] for v in model.value_vars if v.name in drawn}
+        wanted = [v for v in self._recorded if v not in self._latents.derived]
+        values = over_draws(model.replace_rvs_by_values(wanted), given, shape[0] * shape[1])
+        drawn |= {variable.name: value for variable, value in zip(wanted, values, strict=True)}
         posterior = {
-            variable.name: np.require(value, requirements=["C", "W"]).reshape(
-                *shape, *value.shape[1:]
-            )
-            for variable, value in zip(self._recorded, values, strict=True)
+            name: np.require(drawn[name], requirements="CW").reshape(*shape, *drawn[name].shape[1:])
+            for name in (variable.name for variable in self._recorded)
         }
         stats = {
             name: np.stack([trace.stats[name] for trace in traces]) for name in traces[0].stats
         }
         stats.setdefault("diverging", np.zeros(shape, bool))
-        groups = {"posterior": posterior, "sample_stats": stats}
-        return with_data(
-            model, {n: labelled(model, g, ("chain", "draw")) for n, g in groups.items()}
-        )
+        parts = {"posterior": posterior, "sample_stats": stats}
+        groups = {name: labelled(model, part, ("chain", "draw")) for name, part in parts.items()}
+        if self._latents.variables:
+            groups[GROUP] = as_group([trace.latents for trace in traces])
+        return with_data(model, groups)
 
 
 def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
@@ -261,7 +269,7 @@ def _evened(traces: list[Trace]) -> list[Trace]:
     if not length:
         raise KeyboardInterrupt
     return [
-        Trace(*({name: value[:length] for name, value in part.items()} for part in trace))
+        trace.take(np.arange(length)) if trace.draws > length else trace
         for trace in traces
         if trace.draws >= length
     ]

@@ -16,6 +16,7 @@ from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import units
 from bayeszoo.inference.graph import labelled, point_function, upstream
 from bayeszoo.inference.recipe import Recipe
+from bayeszoo.inference.result import Fit
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.starts import initial_point, is_ordered
 from bayeszoo.registry import example
@@ -86,9 +87,11 @@ def simulate(
     values = dict(
         zip(graphs, pm.draw(list(graphs.values()), random_seed=rng, **units.FORWARD), strict=True)
     )
-    for rv in model.observed_RVs:
+    drawn = {rv.name: values.pop(rv.name) for rv in model.observed_RVs}
+    own = (recipe.entry.result or Fit).simulated(table, recipe.options, drawn)  # type: ignore[attr-defined]
+    for rv in model.observed_RVs if own is None else ():
         held = [d for d in model.data_vars if d in upstream(model, [model.rvs_to_values[rv]])]
         names = units.source_columns(held[0] if held else rv, table, recipe.options)
-        table[names] = values.pop(rv.name).reshape(len(table), -1)
+        table[names] = drawn[rv.name].reshape(len(table), -1)
     fixed = {d.name: d.get_value() for d in model.data_vars if d.name in recipe.priors}
-    return Simulation(table, labelled(model, values | fixed, ()))
+    return Simulation(table if own is None else own, labelled(model, values | fixed, ()))

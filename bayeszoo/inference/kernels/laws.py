@@ -5,6 +5,9 @@ A law is three floats: a family code and the family's two parameters, in PyTenso
 
 import math
 
+from numpy.random import Generator
+
+from bayeszoo.inference.kernels.draws import slice_sample
 from bayeszoo.inference.kernels.jit import Floats, routine
 
 FIXED, GAMMA, INVERSE_GAMMA, LOG_NORMAL, HALF_NORMAL, HALF_STUDENT, BETA, UNIFORM = range(8)
@@ -34,3 +37,17 @@ def log_law(law: Floats, log_x: float) -> float:
 def log_powered(law: Floats, log_x: float) -> float:
     """`log_law` when it is `x ** law[3]` that follows the law, as a variance does for a scale."""
     return log_law(law, law[3] * log_x)
+
+
+@routine
+def _given_squares(log_sd: float, context: tuple[Floats, float, float]) -> float:
+    law, count, squares = context
+    return log_powered(law, log_sd) - count * log_sd - 0.5 * squares * math.exp(-2 * log_sd)
+
+
+@routine
+def redraw_sd(rng: Generator, law: Floats, sd: float, count: float, squares: float) -> float:
+    """Update an sd given the sum of `squares` of `count` normal values, unless it is FIXED."""
+    if law[0] == FIXED:
+        return sd
+    return math.exp(slice_sample(rng, _given_squares, math.log(sd), (law, count, squares)))

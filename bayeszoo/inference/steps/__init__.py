@@ -1,18 +1,28 @@
 """PyMC step methods around our kernels, found from the graph."""
 
 import logging
+from typing import Any
 
 import pymc as pm
 
+from bayeszoo.distributions import Buffet
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.curves import CurveStep
+from bayeszoo.inference.steps.features import FeatureStep
+from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.grouped import GroupedStep
 from bayeszoo.inference.steps.mixture import MixtureStep
 from bayeszoo.inference.steps.shifted import ShiftedStep
 
-_KINDS: tuple[type[KernelStep], ...] = (MixtureStep, ShiftedStep, CurveStep, GroupedStep)
+_KINDS: tuple[type[KernelStep], ...] = (
+    MixtureStep,
+    ShiftedStep,
+    CurveStep,
+    GroupedStep,
+    FeatureStep,
+)
 _log = logging.getLogger("bayeszoo")
 
 
@@ -25,6 +35,13 @@ def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
         steps += found
         declined |= reasons
     claimed = {model.values_to_rvs[value] for step in steps for value in step.vars}
+    for rv in _loose_buffets(model, steps):
+        claimed.add(rv)
+        _log.warning(
+            "%s is left to single flips, which mix very slowly: our step needs a normal likelihood "
+            "with the term `%s @ weights` in its mean, and no other use of it.",
+            *[rv.name] * 2,
+        )
     if declined or steps:
         left = [
             f"{rv.name} ({declined[rv.name]})" if rv.name in declined else rv.name
@@ -36,10 +53,25 @@ def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
     return steps
 
 
-def steps_for(model: pm.Model | None = None) -> list[KernelStep]:
+def _loose_buffets(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
+    claimed = {value for step in steps for value in step.vars}
+    return [
+        rv
+        for rv in model.free_RVs
+        if follows(rv, Buffet) and model.rvs_to_values[rv] not in claimed
+    ]
+
+
+def with_flips(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
+    """`steps`, and single flips for any other `Buffet`, which PyMC would take for a count."""
+    loose = _loose_buffets(model, steps)
+    return [*steps, pm.BinaryGibbsMetropolis(loose, model=model)] if loose else [*steps]
+
+
+def steps_for(model: pm.Model | None = None) -> list[Any]:
     """Our step methods for the variables of `model` that they can sample exactly.
 
     Pass them as `pm.sample(step=...)`, which gives the other variables its own samplers.
     """
     model = pm.modelcontext(model)
-    return find_steps(model, initial_point(model))
+    return with_flips(model, find_steps(model, initial_point(model)))

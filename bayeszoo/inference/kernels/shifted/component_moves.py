@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.draws import accept, categorical, slice_sample
+from bayeszoo.inference.kernels.draws import accept, categorical
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
-from bayeszoo.inference.kernels.laws import FIXED, log_powered
+from bayeszoo.inference.kernels.laws import FIXED, log_powered, redraw_sd
 from bayeszoo.inference.kernels.linalg import copy
 from bayeszoo.inference.kernels.shifted.glide import glide
 from bayeszoo.inference.kernels.shifted.nodes import Nodes, draw_counts, node_log_likelihood
@@ -38,22 +38,13 @@ class Plan(NamedTuple):
 
 
 @routine
-def _given_coefs(log_spread: float, context: tuple[Floats, int, float]) -> float:
-    law, count, squares = context
-    fit = count * log_spread + 0.5 * squares * math.exp(-2 * log_spread)
-    return log_powered(law, log_spread) - fit
-
-
-@routine
 def _update_spread(rng: Generator, prior: CoefPrior, state: Components, counts: Ints) -> None:
     count, squares = 0, 0.0
     for slot in range(len(counts)):
         for m in range(1, len(prior.free) if counts[slot] else 0):
             count += 1
             squares += (state.coefs[slot, m] - prior.centre[slot, m]) ** 2
-    context = (prior.laws[SPREAD], count, squares)
-    start = math.log(state.scales[SPREAD])
-    state.scales[SPREAD] = math.exp(slice_sample(rng, _given_coefs, start, context))
+    state.scales[SPREAD] = redraw_sd(rng, prior.laws[SPREAD], state.scales[SPREAD], count, squares)
 
 
 @kernel

@@ -1,0 +1,332 @@
+"""The results of latent feature models."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeszoo.distributions.linked_normal import links_of
+from bayeszoo.distributions.links import Link
+from bayeszoo.errors import FitWarning, InputError
+from bayeszoo.inference import row_latents, units
+from bayeszoo.inference.diagnostics import BAND, Truncation
+from bayeszoo.inference.result import Fit, Pointwise, stored
+from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.inference.steps.feature_cells import Layout
+from bayeszoo.models.features._align import Aligned, Alignment
+from bayeszoo.models.features._draws import Population, RowDraws, Shared
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+COMMON = 0.05
+"""A common feature is on in at least this share of the rows, and off in as many."""
+
+_SHARES, _PATTERNS, _REPLICATE = range(3)
+_POINTWISE_WORK = 2e9  # rows times draws times latents times features squared
+_NOISY = 0.25
+
+
+class Part(NamedTuple):
+    """A buffet's names in the graph. Its other variables' names start with `prefix`."""
+
+    z: str
+    prefix: str
+    bias: str
+    gate: str | None  # the data that say which rows may have its features
+
+
+class FeatureFit(Fit):
+    """A posterior over which rows have which features, and what each feature adds."""
+
+    parts: ClassVar[tuple[Part, ...]] = (Part("z", "", "bias", None),)
+    row_latents = ("z",)
+
+    beam = 64
+    """The most patterns of features that are weighed for one row under one draw."""
+
+    @cached_property
+    def links(self) -> list[Link]:
+        """How each column is made from its latents."""
+        return links_of(self.model["x"].owner.inputs[-1])
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        return [part for part in self.parts if part.z in self.model.named_vars]
+
+    @cached_property
+    def _biases(self) -> list[Part]:
+        return [part for part in self.parts if part.bias in self.model.named_vars]
+
+    @cached_property
+    def _buffets(self) -> list[slice]:
+        ends = np.cumsum([0, *(self._variable(f"{p.prefix}size").shape[1] for p in self._parts)])
+        return [slice(*ends[b : b + 2]) for b in range(len(self._parts))]
+
+    def _values(self, rows: pd.DataFrame | None) -> dict[str, np.ndarray]:
+        if rows is not None:
+            return self.inputs(rows, outcomes=True)
+        return {data.name: data.get_value(borrow=True) for data in units.unit_data(self.model)}
+
+    def _eligible(self, values: dict[str, np.ndarray], parts: list[Part]) -> np.ndarray:
+        """By (part, row)."""
+        everyone = np.ones(len(values["cells"]), bool)
+        gates = [values[part.gate] != 0 if part.gate else everyone for part in parts]
+        return np.array(gates, bool).reshape(len(parts), len(everyone))
+
+    def _gates(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        widths = [own.stop - own.start for own in self._buffets] + [1] * len(self._biases)
+        return np.repeat(self._eligible(values, self._parts + self._biases).T, widths, axis=1)
+
+    @cached_property
+    def _population(self) -> Population:
+        """Every draw, with each feature's share of the rows drawn given its size."""
+        rng, sizes, log_shares = self._rng(_SHARES), [], []
+        eligible = self._eligible(self._values(None), self._parts)
+        for part, rows in zip(self._parts, eligible.sum(1), strict=True):
+            sizes.append(size := self._variable(f"{part.prefix}size"))
+            if f"{part.prefix}alpha" not in self.model.named_vars:
+                raise InputError(f"With {part.z!r} fixed there is no prior on a row's features.")
+            shape = size + self._variable(f"{part.prefix}alpha")[:, None] / size.shape[1]
+            # In logs, since an unused feature's share underflows.
+            on = np.log(rng.gamma(shape + 1)) - rng.exponential(size=size.shape) / shape
+            log_shares.append(on - np.logaddexp(on, np.log(rng.gamma(rows - size + 1))))
+        weights = [self._variable(f"{part.prefix}weights") for part in self._parts]
+        weights += [self._variable(part.bias)[:, None] for part in self._biases]
+        size, numeric = np.hstack(sizes), [not link.labelled for link in self.links]
+        noise = np.ones((len(size), len(numeric)))
+        if any(numeric):
+            noise[:, numeric] = self._variable("sigma").reshape(len(size), -1)
+        return Population(
+            *(self.links, np.concatenate(weights, axis=1), noise),
+            self._variable("gaps") if "gaps" in self.model.named_vars else noise[:, :0],
+            *(size, np.hstack(log_shares), 1 - rng.random((*size.shape, 2)), len(self.data)),
+        )
+
+    def _positions(self, draws: xr.Dataset | xr.DataTree) -> np.ndarray:
+        """Of some of the posterior's draws, with the chains laid end to end."""
+        length = self.idata["posterior"].sizes["draw"]
+        return (draws["chain"].values[:, None] * length + draws["draw"].values).ravel()
+
+    def _sum_out(
+        self, population: Population, values: dict[str, np.ndarray], rng: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        layout = Layout(self.links, values["cells"], values.get("censored", np.zeros(1)))
+        return population.sum_out(layout, self._gates(values), self.beam, rng)
+
+    def row_draws(self, rows: Any = None, draws: Literal["all"] | None = None) -> RowDraws:
+        """Draws of the fitted rows' features, or of new `rows`' given their known cells.
+
+        They go with the stored draws of the features or, if `draws="all"`, with every draw.
+        """
+        kept, population = self.idata[row_latents.GROUP], self._population
+        population = population if draws else population.take(self._positions(kept))
+        values = self._values(None if rows is None else self.new_rows(rows))
+        shape = len(population.size), len(values["cells"]), population.weights.shape[1]
+        if np.prod(shape) > ARRAY_BYTES:
+            raise InputError(
+                f"The features of {shape[1]:,} rows would take {np.prod(shape) / 1e9:.1f} GB, and "
+                f"the limit is {ARRAY_BYTES / 1e9:g} GB; work on fewer rows at a time."
+            )
+        shared = Shared(self.links, population.weights, population.noise, population.gaps)
+        if rows is not None or draws:
+            return RowDraws(shared, self._sum_out(population, values, self._rng(_PATTERNS))[1])
+        design = np.tile(self._gates(values).astype(np.uint8), (shape[0], 1, 1))
+        for part, own in zip(self._parts, self._buffets, strict=True):
+            bits = kept[part.z].values.reshape(*shape[:2], -1)
+            design[..., own] = row_latents.unpacked(bits, own.stop - own.start)
+        return RowDraws(shared, design)
+
+    def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
+        """Each row's log likelihood with its features summed out."""
+        population, values = self._population.take(self._positions(posterior)), self._values(rows)
+        size = max(1, units.BLOCK_CELLS // len(population.size))
+
+        def blocks() -> Iterator[np.ndarray]:
+            for start in range(0, len(values["cells"]), size):
+                part = {name: value[start : start + size] for name, value in values.items()}
+                terms = self._sum_out(population, part)[0]
+                yield terms.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+
+        return Pointwise(blocks())
+
+    def thinned(self, cells: int) -> xr.Dataset:
+        """Summing a row's features out is dear, so large problems use as few as 400 draws."""
+        population = self._population
+        used = (population.size > 0).sum(1).mean()
+        work = max(cells, len(self.data)) * population.weights.shape[-1] * max(used, 4) ** 2
+        every = max(1, int(len(population.size) // max(400, _POINTWISE_WORK / work)))
+        return self.idata["posterior"].to_dataset().isel(draw=slice(None, None, every))
+
+    def likelihood_error(self) -> float:
+        """The Monte Carlo sd of one row's log likelihood under one draw, from two searches."""
+        draws, rows = len(self._population.size), len(self.data)
+        first = self._population.take(np.arange(0, draws, -(-draws // 20)))
+        second = replace(first, luck=1 - self._rng(_REPLICATE).random(first.luck.shape))
+        values = {name: value[:: -(-rows // 200)] for name, value in self._values(None).items()}
+        change = self._sum_out(first, values)[0] - self._sum_out(second, values)[0]
+        return float(np.sqrt(np.mean(change**2) / 2))
+
+    def _flagged(self, criterion: "ELPDData") -> "ELPDData":
+        if (error := self.likelihood_error()) > _NOISY:
+            message = (
+                f"The sum over each row's features is unreliable (its log has a Monte Carlo sd of "
+                f"{error:.2f}), which lowers LOO and WAIC; raise fit.beam, or use k-fold."
+            )
+            warnings.warn(message, FitWarning, stacklevel=3)
+            criterion.warning = True
+        return criterion
+
+    def loo(self) -> "ELPDData":
+        """Leave-one-row-out cross-validation, with the row's features summed out."""
+        return self._flagged(super().loo())
+
+    def waic(self) -> "ELPDData":
+        """WAIC by row, with the row's features summed out."""
+        return self._flagged(super().waic())
+
+    @stored
+    def quantities(self) -> xr.Dataset:
+        """Counts of features, the hyperparameters, and each column's noise and explained share.
+
+        `n_features` counts all that any row has, one-row features included; `n_common` those that
+        at least 5% of the rows have and as many lack.
+        """
+        posterior, found = self.idata["posterior"].to_dataset(), {}
+        eligible, signal = self._eligible(self._values(None), self._parts), 0.0
+        for part, rows in zip(self._parts, eligible.sum(1), strict=True):
+            share = self._variable(f"{part.prefix}size") / max(rows, 1)
+            found[f"n_{part.prefix}features"] = self._by_draw((share > 0).sum(1))
+            found[f"n_{part.prefix}common"] = self._by_draw(
+                (abs(share - 0.5) <= 0.5 - COMMON).sum(1)
+            )
+            names = (f"{part.prefix}{name}" for name in ("alpha", "weight_sd"))
+            found |= {name: posterior[name] for name in names if name in posterior}
+            weights = self._variable(f"{part.prefix}weights")
+            signal += np.einsum("sk,skl,skl->sl", share * (1 - share), weights, weights)
+        found |= {name: posterior[name] for name in ("sigma", "gaps") if name in posterior}
+        widths = [link.width for link in self.links]
+        signal = np.add.reduceat(signal, np.cumsum([0, *widths[:-1]]), axis=1) / widths
+        explained = signal / (signal + self._population.noise**2)
+        column = self.idata["observed_data"]["column"].values
+        return xr.Dataset(found | {"explained": self._by_draw(explained, column=column)})
+
+    def truncation(self) -> Truncation:
+        """It binds where a buffet has two unused slots or fewer."""
+        sizes = [self._variable(f"{part.prefix}size") for part in self._parts]
+        pressed = [Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean())) for s in sizes]
+        return next((own for own in pressed if own.binds), pressed[0])
+
+    @cached_property
+    def _alignment(self) -> tuple[Alignment, Aligned]:
+        given = self.row_draws(), self._buffets, self._eligible(self._values(None), self._parts)
+        alignment = Alignment.of(*given)
+        return alignment, alignment.apply(*given)
+
+    @property
+    def aligned(self) -> Aligned:
+        """The features that most of the stored draws have, matched from draw to draw."""
+        return self._alignment[1]
+
+    def _names(self) -> pd.Index:
+        return pd.Index(self.aligned.names, name="feature")
+
+    def features(self, quantile: float | None = None) -> pd.DataFrame:
+        """What each feature adds to each column's latent: the mean, or a `quantile`.
+
+        The features are those that most draws have, strongest first, without the bias.
+        """
+        aligned, columns = self.aligned, pd.Index(self.model.coords["latent"], tupleize_cols=False)
+        if quantile is not None and not 0 <= quantile <= 1:
+            raise InputError(f"Option 'quantile' must lie between 0 and 1, not {quantile!r}.")
+        draws = [aligned.weights[found, k] for k, found in enumerate(aligned.found.T)]
+        values = [d.mean(0) if quantile is None else np.quantile(d, quantile, 0) for d in draws]
+        return pd.DataFrame(np.reshape(values, (-1, len(columns))), self._names(), columns)
+
+    def noise(self) -> np.ndarray:
+        """The mean noise sd of each column of `features`."""
+        return np.repeat(self._population.noise.mean(0), [link.width for link in self.links])
+
+    def shares(self) -> pd.DataFrame:
+        """Each feature's share of the rows with an 89% interval, and of the draws that have it."""
+        aligned = self.aligned
+        eligible = self._eligible(self._values(None), self._parts).sum(1)[aligned.buffet]
+        draws = [
+            own[at]
+            for own, at in zip((aligned.on.sum(1) / eligible).T, aligned.found.T, strict=True)
+        ]
+        values = np.reshape([(d.mean(), *np.quantile(d, BAND)) for d in draws], (-1, 3))
+        table = pd.DataFrame(values, self._names(), ["share", "low", "high"])
+        return table.assign(found=aligned.found.mean(0))
+
+    def activations(self, rows: Any = None) -> pd.DataFrame:
+        """The probability that each fitted row, or each of the new `rows`, has each feature."""
+        alignment, aligned = self._alignment
+        on, index = aligned.on, self.data.index
+        if rows is not None:
+            rows = self.new_rows(rows)
+            eligible = self._eligible(self._values(rows), self._parts)
+            on, index = alignment.on(self.row_draws(rows).design, eligible), rows.index
+        return pd.DataFrame(on.sum(0) / aligned.found.sum(0), index, self._names())
+
+    def patterns(self, most: int | None = 10) -> pd.DataFrame:
+        """The `most` common combinations of features, and how many rows are expected in each."""
+        on = self.aligned.on
+        words = np.packbits(np.pad(on, ((0, 0), (0, 0), (0, 1))), axis=-1)
+        kinds, counts = np.unique(words.view(f"V{words.shape[-1]}"), return_counts=True)
+        top = np.argsort(-counts, kind="stable")[:most]
+        bits = row_latents.unpacked(
+            kinds[top].view(np.uint8).reshape(len(top), -1), on.shape[-1] + 1
+        )
+        table = pd.DataFrame(bits[:, :-1].astype(int), columns=self.aligned.names)
+        return table.assign(size=counts[top] / len(on)).rename_axis("pattern")
+
+    def similarity(self, rows: Any = None) -> pd.DataFrame:
+        """The expected number of listed features that two rows share; `rows` picks some by label."""
+        index = self.data.index
+        at = np.arange(len(index)) if rows is None else index.get_indexer_for(pd.Index(rows))
+        if (at < 0).any():
+            raise InputError(
+                f"Option 'rows' names {list(rows)[np.argmin(at)]!r}, which was not fitted."
+            )
+        if 8 * len(at) ** 2 > ARRAY_BYTES:
+            raise InputError(f"{len(at):,} rows are too many to pair up; pick some with rows=.")
+        on = self.aligned.on[:, at]
+        wide = on.transpose(1, 0, 2).reshape(len(at), -1).astype(np.float32)
+        return pd.DataFrame((wide @ wide.T).astype(float) / len(on), index[at], index[at])
+
+    def findings(self) -> tuple[list[str], pd.DataFrame]:
+        """How many features there are, and each one's share and strongest columns."""
+        table, counts = self.shares(), self._population.size > 0
+        low, high = np.quantile(counts.sum(1), BAND, method="nearest")
+        lines = [
+            f"Features that most draws agree on: {len(table)}. With those of a row or two, which "
+            f"come and go, a draw has {low} to {high} (89% interval)."
+        ]
+        table["strongest"] = [
+            ", ".join(
+                f"{'+-'[int(w.iloc[i] < 0)]}{w.index[i]}"
+                for i in np.argsort(-w.abs().to_numpy())[:3]
+            )
+            for _, w in (self.features() / self.noise()).iterrows()
+        ]
+        return lines, table
+
+    def plot_features(
+        self, *, shape: tuple[int, int] | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Each feature's weights: as a row of a heat map, or as an image of this `shape`."""
+        from bayeszoo.models.features._plots import features
+
+        return features(self, shape, ax)
+
+    def plot(self, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """See `plot_features`."""
+        return self.plot_features(ax=ax, **options)
