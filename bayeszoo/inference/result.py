@@ -65,7 +65,7 @@ class Fit:
     """Why "predict" or "pointwise" (LOO, WAIC, scores) makes no sense for this model."""
 
     row_latents: ClassVar[tuple[str, ...]] = ()
-    """Binary variables by row, of which only some draws are kept: as bits, in a group of this name."""
+    """Binary variables by row. Some of their draws are kept, as bits, in a group of this name."""
 
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
@@ -140,7 +140,7 @@ class Fit:
     def simulated(
         cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
     ) -> pd.DataFrame | None:
-        """`table` with the observed variables as `drawn`; None if they are its columns as they are."""
+        """`table` with the observed variables as `drawn`; None if they are plain columns."""
         return None
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:

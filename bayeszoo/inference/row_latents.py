@@ -38,7 +38,7 @@ class RowLatents:
         self._every = -(-draws // kept) | 1
 
     def split(self, values: Point, done: int) -> tuple[Point, Point]:
-        """From a block of draws that follows `done` others: the small variables, and the kept bits."""
+        """From a block of draws after `done` others: the small variables, and the kept bits."""
         if not self._names:
             return values, {}
         count = len(values[self._names[0]])

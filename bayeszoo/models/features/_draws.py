@@ -22,7 +22,7 @@ _TOLERANCE = 0.05
 
 @dataclass(frozen=True)
 class Shared:
-    """Draws of all that the rows share. The slots are the buffets' features, then the fixed ones."""
+    """Draws of all that the rows share. Slots are the buffets' features, then the fixed ones."""
 
     links: Sequence[Link]
     weights: np.ndarray  # (draw, slot, latent)

@@ -289,7 +289,7 @@ class FeatureFit(Fit):
         return table.assign(size=counts[top] / len(on)).rename_axis("pattern")
 
     def similarity(self, rows: Any = None) -> pd.DataFrame:
-        """The expected number of listed features that two rows share; `rows` picks some by label."""
+        """The expected number of listed features that two rows share; `rows` picks by label."""
         index = self.data.index
         at = np.arange(len(index)) if rows is None else index.get_indexer_for(pd.Index(rows))
         if (at < 0).any():

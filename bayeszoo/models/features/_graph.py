@@ -24,7 +24,7 @@ def check_table(rows: int, latents: int, truncation: Any) -> None:
     if latents > MAX_LATENTS or rows * latents > MAX_CELLS:
         raise InputError(
             f"The data have {rows:,} rows and {latents:,} columns, counting one for each level of "
-            f"a category. A feature model's limit is {MAX_LATENTS:,} columns and {MAX_CELLS:,} cells."
+            f"a category. The limit is {MAX_LATENTS:,} columns and {MAX_CELLS:,} cells."
         )
 
 
@@ -35,7 +35,7 @@ def coords(
     levels: Mapping[Any, Sequence[Any]],
     truncation: int,
 ) -> dict[str, Any]:
-    """The dimensions of a feature model. A categorical column has a latent for all levels but one."""
+    """A feature model's dimensions. A category has a latent for all of its levels but one."""
     latents: list[Any] = []
     gaps: list[str] = []
     for name, link in zip(names, links, strict=True):
@@ -52,7 +52,7 @@ def coords(
 
 
 class Cells:
-    """Inside a model's block: a table's noise and thresholds, and priors on the scale of its latents.
+    """Inside a model's block: a table's noise and thresholds, and priors on its latents' scale.
 
     If `shared`, the numeric columns have one noise sd, on the scale of their average variance.
     """

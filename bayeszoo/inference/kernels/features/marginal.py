@@ -157,7 +157,8 @@ def _clear_change(work: Work) -> None:
 @routine
 def nudge_weights(rng: Generator, cells: Cells, prior: Prior, state: State, work: Work) -> None:
     """Move the means of the rows that have one feature, or of those that lack it."""
-    if not (count := list_used(prior, work)):
+    count = list_used(prior, work)
+    if not count:
         return
     _clear_change(work)
     slot = work.used[index_below(rng, count)]
