@@ -81,11 +81,11 @@ def _log_mass(low: Tensor, high: Tensor, open_low: Tensor, open_high: Tensor) ->
 
 
 def _thresholds(gaps: Tensor) -> Tensor:
-    return pt.concatenate([pt.zeros((*gaps.shape[:-1], 1)), gaps.cumsum(-1)], -1)
+    return pt.concatenate([pt.zeros_like(gaps.sum(-1, keepdims=True)), gaps.cumsum(-1)], -1)
 
 
 def _all_levels(link: Link, mu: Tensor) -> Tensor:
-    zero = pt.zeros((*mu.shape[:-1], 1))
+    zero = pt.zeros_like(mu[..., 0, None])
     return pt.concatenate([mu[..., : link.reference], zero, mu[..., link.reference :]], -1)
 
 
@@ -102,7 +102,7 @@ def _labelled(links: Sequence[Link], mu: Tensor, gaps: Tensor) -> list[tuple[int
 def _level_logp(link: Link, code: Tensor, mu: Tensor, gaps: Tensor) -> Tensor:
     chosen = pt.eq(code[..., None], np.arange(link.levels))
     if link.kind == "ordinal":
-        edges = _thresholds(gaps) - mu
+        edges = _thresholds(gaps) - mu[..., 0, None]
         low, high = (edges * chosen[..., 1:]).sum(-1), (edges * chosen[..., :-1]).sum(-1)
         logp = _log_mass(low, high, chosen[..., 0], chosen[..., -1])
     else:
@@ -204,7 +204,6 @@ class LinkedNormal(Continuous):
         ]
         if at := numeric.at:
             means = mu[..., numeric.latents]
-            sd = pt.broadcast_to(sigma, (*sigma.shape[:-1], len(at)))
-            cells = numeric.logp(x[..., at], means, sd, pt.neq(censored[..., at], 0))
+            cells = numeric.logp(x[..., at], means, sigma, pt.neq(censored[..., at], 0))
             terms.append(pt.where(known[..., at], cells, 0.0).sum(-1))
         return check_parameters(pt.add(0.0, *terms), sigma > 0, gaps > 0, msg="sigma > 0, gaps > 0")
