@@ -2,7 +2,9 @@
 
 import math
 
+import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from bayeszoo.inference.kernels.draws import accept, index_below
 from bayeszoo.inference.kernels.features.collapsed import misfit
@@ -23,6 +25,7 @@ from bayeszoo.inference.kernels.features.state import (
 )
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine, simd
 from bayeszoo.inference.kernels.laws import FIXED, log_powered
+from bayeszoo.inference.kernels.special import log
 
 
 @inline
@@ -44,6 +47,27 @@ def log_masses(low: Floats, high: Floats, shift: Floats) -> float:
     return total
 
 
+@simd
+def _log_ceiling(low: Floats, high: Floats, shift: Floats, widths: Floats) -> float:
+    """A cheap upper bound on `log_masses`, given the log `widths` times the density's peak."""
+    total = 0.0
+    for c in range(len(low)):
+        inside = min(min(high[c] - shift[c], shift[c] - low[c]), 1.0)
+        beyond = min(inside, 0.0)
+        # log Phi is concave, and below 0 it bends at least as much as it does at 0.
+        tail = min(-math.log(2) + math.sqrt(2 / math.pi) * inside - beyond**2 / math.pi, 0.0)
+        total += min(tail, widths[c] - 0.5 * beyond**2)
+    return total
+
+
+@routine
+def _set_shift(sign: float, weights: Floats, partner: NDArray[np.uint32], out: Floats) -> None:
+    """What a flip adds to the last latents, measured against their partners."""
+    own = weights[len(weights) - len(out) :]
+    for c in range(len(out)):
+        out[c] = sign * (own[c] - weights[partner[c]])
+
+
 @routine
 def flip_rows(
     rng: Generator, cells: Cells, prior: Prior, state: State, work: Work, first: int
@@ -51,7 +75,10 @@ def flip_rows(
     """Update the features of each row from `first`. `sizes` and `mean` stay up to date."""
     scratch, exact, sizes = work.by_latent, cells.exact, work.sizes
     error, precision, shift = scratch[0], scratch[1], scratch[2]
-    low, high = scratch[3], scratch[4]
+    low, high, widths, scaled = scratch[3], scratch[4], scratch[5], work.white
+    for slot in range(len(scaled)):
+        for c in range(len(shift)):
+            scaled[slot, c] = state.weights[slot, c] / work.sd[c]
     for n in range(first, len(state.z)):
         z, mean, partner = state.z[n], work.mean[n], cells.partner[n]
         for c in range(len(mean)):
@@ -59,7 +86,8 @@ def flip_rows(
             error[c] = cells.low[n, c] - mean[c] if point else 0.0
             precision[c] = work.precision[c] if point else 0.0
         _standardise(cells, work, n, low, high)
-        shift[:] = 0.0
+        for c in range(exact, len(mean)):
+            shift[c], widths[c] = 0.0, log(min((high[c] - low[c]) / math.sqrt(2 * math.pi), 1.0))
         fit = log_masses(low[exact:], high[exact:], shift[exact:])
         fit -= 0.5 * misfit(error, 0.0, error, precision)
         for b in range(len(state.alpha)):
@@ -71,12 +99,16 @@ def flip_rows(
                     continue
                 sign, weights = 1.0 - 2.0 * z[slot], state.weights[slot]
                 trial = -0.5 * misfit(error, sign, weights, precision)
-                needed = fit - sign * math.log((others + shape) / (prior.rows[b] - others))
+                needed = fit - sign * log((others + shape) / (prior.rows[b] - others))
                 needed -= rng.standard_exponential()
                 if trial <= needed:  # the intervals can only lower it
                     continue
-                for c in range(exact, len(mean)):
-                    shift[c] = sign * (weights[c] - weights[partner[c]]) / work.sd[c]
+                _set_shift(sign, scaled[slot], partner[exact:], shift[exact:])
+                if (
+                    trial + _log_ceiling(low[exact:], high[exact:], shift[exact:], widths[exact:])
+                    < needed
+                ):
+                    continue
                 trial += log_masses(low[exact:], high[exact:], shift[exact:])
                 if trial > needed:
                     z[slot], fit = 1 - z[slot], trial
