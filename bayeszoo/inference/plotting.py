@@ -24,15 +24,16 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def canvas(ax: Axes | None, panels: int = 1) -> Iterator[np.ndarray]:
-    """A square grid of axes in the zoo's style: a new figure's, or just the user's `ax`."""
+def canvas(ax: Axes | None, panels: int = 1, rows: int | None = None) -> Iterator[np.ndarray]:
+    """Axes in the zoo's style: the user's `ax`, or a grid that is square unless it has `rows`."""
     with mpl.rc_context(_STYLE):
         if ax is not None:
             yield np.array([[ax]])
         else:
-            size = (7, 4.2) if panels == 1 else (2.6 * panels + 1,) * 2
+            rows = rows or panels
+            size = (7, 4.2) if panels == rows == 1 else (2.6 * panels + 1, 2.6 * rows + 1)
             figure, axes = plt.subplots(
-                panels, panels, figsize=size, layout="constrained", squeeze=False
+                rows, panels, figsize=size, layout="constrained", squeeze=False
             )
             # Unregistered, a returned figure shows once in a notebook and never piles up in a loop.
             if "inline" in mpl.get_backend():

@@ -19,7 +19,7 @@ from bayeszoo.models.features._laws import log_numeric
 
 _FEW = 11  # distinct numbers that may be a scale, as 0 to 10 is
 _MANY = 100  # distinct labels
-_PLAIN_GAIN = 0.1  # nats a cell
+_GAIN_A_CELL, _GAIN_IN_ALL = 0.04, 5.0  # nats
 _LEAVE_OUT = "leave it out of `columns`, or set it in `types` to 'ignore'"
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|row[\W_]?names?|unnamed: 0)|.*[a-z](Id|ID)")
 _MONTH = r"(?:\d{1,2}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -139,4 +139,4 @@ def log_helps(link: Link, known: np.ndarray) -> bool:
         return False
     values, counts = np.unique(known, return_counts=True)
     fits = [_best_fit(link._replace(log=log), values, counts / len(known)) for log in (False, True)]
-    return bool(fits[1] > fits[0] + _PLAIN_GAIN)
+    return bool(fits[1] > fits[0] + max(_GAIN_A_CELL, _GAIN_IN_ALL / len(known)))
