@@ -58,7 +58,9 @@ class Cells:
     """
 
     def __init__(self, values: np.ndarray, links: Sequence[Link], shared: bool = False) -> None:
-        self.links, self.data = links, pm.Data("cells", values, dims=("row", "column"))
+        self.links = links
+        self.data = pm.Data("cells", np.ones_like(values), dims=("row", "column"))
+        self.data.set_value(values)  # pm.Data refuses NaN when it is made
         centres, variances, place = [], [], []
         for x, link in zip(values.T, links, strict=True):
             centre = 0.0
