@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 
 import bayeszoo as bz
 from bayeszoo.cli import main
+from bayeszoo.inference import row_latents
 from bayeszoo.inference.starts import initial_point
+from bayeszoo.models.features._laws import Law
 from bayeszoo.registry import catalogue, lookup
 
 SHIPPED = [name for name, (family, _) in catalogue().items() if family != "user"]
@@ -73,14 +75,42 @@ def test_predicts_and_scores_new_rows(name, example_fit):
     fit, rows = example_fit(name), bz.example(name)[0].iloc[[5, 2, 9]]
     predicted = fit.predict(rows, random_seed=1)
     assert list(predicted[fit.unit].values) == [5, 2, 9]
-    assert all(v.dims[:2] == ("chain", "draw") and np.isfinite(v).all() for v in predicted.values())
+    for label, values in predicted.items():
+        assert values.dims[:2] == ("chain", "draw")
+        if values.dtype == object:
+            assert set(values.values.ravel()) <= set(fit.data[label].dropna())
+        else:
+            assert np.isfinite(values).all()
     scores = fit.score(rows)
     assert list(scores.index) == [5, 2, 9]
     assert scores[2] == pytest.approx(fit.score(rows.iloc[[1]])[2])
 
 
+def given_the_features(fit):
+    """The stored draws with their rows' features, and the likelihood that the results give them."""
+    kept, model = fit.idata[row_latents.GROUP].to_dataset(), fit.model
+    posterior = fit.idata["posterior"].to_dataset().sel(draw=kept["draw"])
+    for name, bits in kept.items():
+        dims = model.named_vars_to_dims[name]
+        on = row_latents.unpacked(bits.values, len(model.coords[dims[1]]))
+        posterior[name] = ("chain", "draw", *dims), on.astype(model[name].dtype)
+    inputs, draws, total = fit.inputs(fit.data, True), fit.row_draws(), 0
+    censored = inputs.get("censored", np.zeros(inputs["cells"].shape))
+    for d, (x, link) in enumerate(zip(inputs["cells"].T, fit.links, strict=True)):
+        terms = Law.of(draws, d, link).log_likelihood(np.nan_to_num(x, nan=1), censored[:, d])
+        total += np.where(np.isnan(x), 0, terms)
+    return posterior, total.reshape(*bits.shape[:2], -1)
+
+
 def test_pointwise_likelihood_is_the_graphs(name, example_fit):
     fit = example_fit(name)
+    if fit.row_latents:
+        # The graph's is conditional on them. The family's tests hold `pointwise`, which sums them
+        # out, to enumeration. The tolerance is that of two quadratures for a category.
+        posterior, own = given_the_features(fit)
+        graph = bz.Fit.pointwise(fit, posterior.isel(draw=slice(5)), None).blocks
+        assert own[:, :5] == pytest.approx(next(graph), rel=1e-9, abs=1e-6)
+        return
     some = fit.idata["posterior"].to_dataset().isel(draw=slice(5))
     (own, place), (graph, _) = fit.pointwise(some, None), bz.Fit.pointwise(fit, some, None)
     assert np.concatenate(list(own), -1)[..., place] == pytest.approx(next(graph), rel=1e-9)
@@ -111,10 +141,17 @@ def test_saves_and_loads(name, example_fit, tmp_path):
         xr.testing.assert_equal(tree["posterior"].dataset, fit.idata["posterior"].dataset)
 
 
+def words(value):
+    """An option's value as it is typed in a shell."""
+    if isinstance(value, dict):
+        return [f"{key}={','.join(map(str, np.atleast_1d(v)))}" for key, v in value.items()]
+    return np.atleast_1d(value)
+
+
 def test_runs_from_the_command_line(name, tmp_path, capsys):
     data, options = bz.example(name)
     data.to_csv(tmp_path / "data.csv", index=False)
-    flags = [word for key, value in options.items() for word in (f"--{key}", *np.atleast_1d(value))]
+    flags = [word for key, value in options.items() for word in (f"--{key}", *words(value))]
     common = ["--draws", "30", "--tune", "10", "--seed", "1", "--out", str(tmp_path / "fit.nc")]
     assert main(["show", name]) == 0
     assert main(["fit", name, str(tmp_path / "data.csv"), *map(str, flags), *common]) == 0

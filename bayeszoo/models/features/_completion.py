@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +11,18 @@ import pandas as pd
 import xarray as xr
 
 from bayeszoo.datasets.columns import first_row
+from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.psis import leave_one_out, log_mean_exp
 from bayeszoo.inference.sampling import ARRAY_BYTES, generator
 from bayeszoo.inference.units import check_size
 from bayeszoo.models.features._columns import Columns
+from bayeszoo.models.features._draws import RowDraws
 from bayeszoo.models.features._fit import FeatureFit
 from bayeszoo.models.features._laws import Law
 
-_GRID = 200
+_GRID, _SPAN = 200, np.array([1e-4, 1 - 1e-4])
 _FEWEST_DRAWS = 25  # a Pareto tail needs five
 
 
@@ -29,6 +32,33 @@ def _levels(interval: float | None) -> np.ndarray:
         return np.array([0.5])
     check_share("interval", interval)
     return np.array([1, 1 - interval, 1 + interval]) / 2
+
+
+def _grid(link: Link, ends: np.ndarray) -> np.ndarray:
+    """Values from the least of `ends` to the greatest, evenly spaced on the column's scale."""
+    low, high = ends.min(), ends.max()
+    if link.kind == "count" and high - low < _GRID:
+        return np.arange(low, high + 1)
+    zero = [0.0] if low == 0 and link.kind != "real" else []
+    if zero:
+        low = 1.0 if link.kind == "count" else link.limit or 1e-9 * high
+    values = (np.geomspace if link.log else np.linspace)(low, max(low, high), _GRID - len(zero))
+    return np.unique([*zero, *(values.round() if link.kind == "count" else values)])
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """Some cells, block by block: their rows, column and law."""
+
+    draws: RowDraws
+    where: np.ndarray  # (row of `draws`, column)
+    rows: np.ndarray  # each one's place in the user's table
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, int, Law]]:
+        for column in np.flatnonzero(self.where.any(0)).tolist():
+            rows, link = np.flatnonzero(self.where[:, column]), self.draws.shared.links[column]
+            for some, law in Law.blocks(self.draws, column, link, rows):
+                yield self.rows[some], column, law
 
 
 class CompletingFit(FeatureFit):
@@ -60,21 +90,13 @@ class CompletingFit(FeatureFit):
         table = self.data if rows is None else self.new_rows(rows)
         return table, self.columns.encode(table)
 
-    def _laws(
-        self, table: pd.DataFrame, where: np.ndarray, draws: Any = None
-    ) -> Iterator[tuple[np.ndarray, int, Law]]:
-        """The cells under `where`, in blocks: their rows, their column, and their law."""
-        wanted = np.flatnonzero(where.any(1))
-        if not len(wanted):
-            return
+    def _laws(self, table: pd.DataFrame, where: np.ndarray, draws: Any = None) -> _Blocks:
+        """The cells under `where`, for which new rows' features are drawn once."""
         if table is self.data:
-            wanted, row_draws = np.arange(len(table)), self.row_draws(None, draws)
-        else:
-            row_draws = self.row_draws(table.iloc[wanted], draws)
-        for column in np.flatnonzero(where.any(0)).tolist():
-            rows = np.flatnonzero(where[wanted, column])
-            for some, law in Law.blocks(row_draws, column, self.columns.links[column], rows):
-                yield wanted[some], column, law
+            return _Blocks(self.row_draws(None, draws), where, np.arange(len(table)))
+        # Only the rows that are asked about, but at least one.
+        wanted = np.flatnonzero(where.any(1)) if where.any() else np.arange(1)
+        return _Blocks(self.row_draws(table.iloc[wanted], draws), where[wanted], wanted)
 
     def _estimates(
         self,
@@ -143,40 +165,31 @@ class CompletingFit(FeatureFit):
         everywhere, into = np.ones(cells.shape, bool), self.columns.widened(table)
         return self._estimates(table, everywhere, Law.noiseless, interval, into)
 
-    def grid(self, column: Any) -> np.ndarray:
-        """Encoded values that span a column: its levels, its counts, or evenly spaced numbers."""
-        link = self.columns.links[position := self.columns.position(column)]
-        if link.labelled:
-            return np.arange(float(link.levels))
-        known = self.model["cells"].get_value(borrow=True)[:, position]
-        known = known[known > 0] if link.kind != "real" else known[~np.isnan(known)]
-        low, high = link.latent(np.array([known.min(), known.max() + (link.kind == "count")]))
-        margin = 0.2 * (high - low)
-        values = link.value(np.linspace(low - margin, high + margin, _GRID))
-        if link.kind == "count" and values[-1] < _GRID:
-            return np.arange(values[-1] + 1)
-        return np.unique(np.append(values, [0.0] * (link.limit > 0)))
-
     def distribution(self, column: Any, rows: Any = None, *, values: Any = None) -> pd.DataFrame:
         """The predictive distribution of each missing cell of a column, by row and value.
 
         Entries are probabilities for levels, counts and a positive column's 0, and else densities.
-        `values` are by default all the levels, or a grid a little wider than the fitted column.
+        `values` are by default all the levels, or up to 200 that hold 99.98% of every cell's mass.
         """
         (table, cells), position = self._cells(rows), self.columns.position(column)
         link, levels = self.columns.links[position], self.columns.levels.get(column)
-        grid = self.grid(column)
+        grid = np.arange(float(link.levels))
         if values is not None:
-            grid = self.columns.encode_one(pd.Series(values, name=column).to_frame(column), column)
+            grid = self.columns.encode_one(pd.Series(values).to_frame(column), column)
             if np.isnan(grid).any() or not len(grid):
                 raise InputError(f"Option 'values' must list values of column {column!r}.")
         where = np.isnan(cells) & (np.arange(cells.shape[1]) == position)
-        found = np.zeros((len(table), len(grid)))
-        for some, _, law in self._laws(table, where):
-            found[some] = law.predictive(grid)
+        if not where.any():
+            raise InputError(
+                f"Column {column!r} has no missing cell; pass rows in which it is left empty."
+            )
+        laws = self._laws(table, where)
+        if not len(grid):
+            grid = _grid(link, np.vstack([law.quantiles(_SPAN) for *_, law in laws]))
+        found = np.vstack([law.predictive(grid) for *_, law in laws])
         header = [levels[int(code)] for code in grid] if levels else grid
         header = pd.Index(header, "int64" if link.kind == "count" else None, name=column)
-        return pd.DataFrame(found, table.index, header)[where[:, position]]
+        return pd.DataFrame(found, table.index[where[:, position]], header)
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Replicates of each row, with the features that its known cells suggest.

@@ -67,8 +67,10 @@ class Cells:
             if not link.labelled:
                 middle = x + 0.5 if link.kind == "count" else np.maximum(x, link.limit / 2)
                 y = x if link.kind == "real" else link.latent(middle)
-                centre = np.nanmean(y)
-                variances.append(np.nanvar(y))
+                # In a fold, a column that seldom varies may be constant or empty.
+                y = y[~np.isnan(y)] if not np.isnan(y).all() else np.zeros(1)
+                centre = y.mean()
+                variances.append(y.var() if np.ptp(y) else 1.0)
             centres += [centre] * link.width
             place += [0 if link.labelled else 1 if shared else len(variances)] * link.width
         self.centre, self.sigma, self.gaps = np.array(centres), pt.ones(()), ()

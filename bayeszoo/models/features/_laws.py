@@ -55,18 +55,15 @@ class Law:
     @classmethod
     def of(cls, draws: "RowDraws", column: int, link: Link, rows: Any = slice(None)) -> Self:
         """The column at this position."""
-        means = draws.mean(column, rows)
-        sigma = np.ones(len(means)) if link.labelled else draws.sigma(column)
-        ordinal = link.kind == "ordinal"
-        thresholds = draws.thresholds(column) if ordinal else np.empty((len(means), 0))
-        return cls(link, means, sigma[:, None], thresholds)
+        sigma, thresholds = draws.sigma(column)[:, None], draws.thresholds(column)
+        return cls(link, draws.mean(column, rows), sigma, thresholds)
 
     @classmethod
     def blocks(
         cls, draws: "RowDraws", column: int, link: Link, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Self]]:
         """The `rows` with their law, so few at a time that memory stays bounded."""
-        count = len(draws.mean(column, rows[:1]))
+        count = len(draws.sigma(column))
         size = max(1, BLOCK_CELLS // 4 // (count * max(1, link.levels)))
         for some in (rows[start : start + size] for start in range(0, len(rows), size)):
             yield some, cls.of(draws, column, link, some)

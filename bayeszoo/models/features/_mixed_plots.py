@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bayeszoo.datasets.columns import as_list, check_names
 from bayeszoo.errors import check_count
@@ -44,27 +44,34 @@ def _bars(ax: Axes, law: Law, known: np.ndarray, labels: list[Any]) -> None:
 
 
 def _curves(ax: Axes, law: Law, known: np.ndarray) -> None:
-    """A histogram, and each pattern's chance of a window as wide as a bin. Zeros join the first."""
-    link = law.link
-    if link.kind == "count":  # spread over [x, x + 1), so that bins need not be whole
-        known = known + (np.arange(len(known)) * 0.618034) % 1
+    """A histogram, and each pattern's chance of a window as wide as a bin."""
+    link, evenly = law.link, (np.arange(len(known)) * 0.618034) % 1
+    # A count is spread up to the next, and a 0 up to its limit, so that bins need not be whole.
+    top = 1.0 if link.kind == "count" else link.limit
+    bottom = top / 2 * link.log
+    if top:
+        spread = known + evenly * (link.kind == "count")
+        known = np.where(known == 0, bottom + evenly * (top - bottom), spread)
+
+    def below(x: np.ndarray) -> np.ndarray:
+        if top and x < top:
+            return below(np.array([top])) * (x - bottom) / (top - bottom)
+        return law.ranks(x)[:, 0]
+
     there, back = (np.log, np.exp) if link.log else (np.asarray, np.asarray)
     if link.log:
-        known = known.clip(link.limit / 2 or (0.5 if link.kind == "count" else 0))
         ax.set_xscale("log")
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        narrow = known.max() < 30 * known.min()
+        ax.xaxis.set_major_locator(MaxNLocator(4) if narrow else LogLocator(numticks=4))
+        ax.xaxis.set_minor_locator(NullLocator())
     else:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     edges, width = np.linspace(there(known.min()), there(known.max()), _BINS + 1, retstep=True)
-    ax.stairs(
-        np.histogram(there(known), edges)[0] / len(known), back(edges), fill=True, color=_GREY
-    )
+    shares = np.histogram(there(known), edges)[0] / len(known)
+    ax.stairs(shares, back(edges), fill=True, color=_GREY)
     starts = np.linspace(edges[0], edges[-2], _POINTS)
-    low, high = (
-        np.array([law.ranks(x)[:, 0] for x in back(ends)[:, None].clip(link.limit or -np.inf)])
-        for ends in (starts, starts + width)
-    )
-    if known.min() < (1 if link.kind == "count" else link.limit or -np.inf):
-        low[0] = 0
+    low, high = (np.array([*map(below, back(ends)[:, None])]) for ends in (starts, starts + width))
     for own, colour in zip((high - low).T, PALETTE, strict=False):
         ax.plot(back(starts + width / 2), own, color=colour, lw=1.6)
 
