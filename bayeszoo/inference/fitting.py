@@ -67,6 +67,10 @@ def run_recipe(
     methods = recipe.entry.methods
     if method not in (*METHODS, *methods):
         raise unknown("method", method, (*METHODS, *methods))
+    latents = (recipe.entry.result or Fit).row_latents  # type: ignore[attr-defined]
+    for name in latents:
+        if name in recipe.priors:
+            raise InputError(f"{name!r} cannot be replaced in a fit; use `build` and `sample`.")
     model = recipe.build()
     run: dict[str, Any] = {
         "method": method,
@@ -81,10 +85,8 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    latents = (recipe.entry.result or Fit).row_latents  # type: ignore[attr-defined]
     sampler = Sampler(model, settings, method, None, recipe.entry.shipped, latents)
     thin, result, settled = 1, None, False
-    longest = _longest_run(sampler, recipe.data.size)
     try:
         while True:
             tree = sampler.double(thin) if settled else sampler.run(rng, thin)
@@ -96,8 +98,10 @@ def run_recipe(
             if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):
                 return run_recipe(larger, settings, method, rng, enlargements - 1)
             diagnosis = result.diagnose()
+            longest = result.longest_run() or _longest_run(sampler, recipe.data.size)
             # A longer run can cure a short warm-up once, but not chains in separate modes.
-            out_of_reach = thin > 1 and diagnosis.min_ess * longest / thin < MIN_ESS / 10
+            needed = MIN_ESS / 2 if result.longest_run() else MIN_ESS / 10 * (thin > 1)
+            out_of_reach = diagnosis.min_ess * longest / thin < needed
             hopeless = thin == longest or out_of_reach or np.isnan(diagnosis.max_rhat)
             if settings.draws or hopeless or (diagnosis.mixed and not diagnosis.divergences):
                 return result

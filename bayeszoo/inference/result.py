@@ -118,6 +118,10 @@ class Fit:
         """The truncation of an infinite prior, and how hard the posterior presses on it."""
         return None
 
+    def longest_run(self) -> int | None:
+        """For a model that is prone to separate modes, a strict budget in first runs' lengths."""
+        return None
+
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """The sentences and the table that the fit's display shows."""
         return [], self.summary().iloc[:, :4]

@@ -65,7 +65,7 @@ def statistics(draws, data):
             found[f"{name} single"] = (sizes == 1).sum(1)
             alike = (values[:, 0] == values[:, 1]).sum(1)
             found[f"{name} alike"] = alike
-            found[f"{name} with data"] = (alike - alike.mean()) * abs(x[:, 0] - x[:, 1]).sum(1)
+            found[f"{name} with data"] = (alike - 2.5) * abs(x[:, 0] - x[:, 1]).sum(1)
             if f"weights_{name}" in draws:
                 means = values @ draws[f"weights_{name}"]
                 found[f"{name} spread"] = means.var(1).sum(1)

@@ -11,21 +11,22 @@ from scipy.stats import multivariate_normal
 import bayeszoo as bz
 from bayeszoo.distributions import Buffet, Link, LinkedNormal
 from bayeszoo.inference.graph import over_draws
+from bayeszoo.inference.kernels.features.chain import SCHEDULE
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.features import FeatureStep
 from tests.proof.features import LABELLED, MIXED, REAL, WIDE, statistics, table_model
 from tests.proof.harness import LIMIT, joint_test, z_against, z_between
 
 CASES = {
-    "real": dict(links=REAL),
-    "no bias": dict(links=REAL, bias=False, offset=True),
-    "untied": dict(links=REAL, weights="untied"),
-    "mixed": dict(links=MIXED),
-    "labelled": dict(links=LABELLED, offset=True),
-    "labelled, no bias": dict(links=LABELLED, bias=False),
-    "wide": dict(links=WIDE),
-    "held": dict(links=MIXED, weights="held"),
-    "trial": dict(links=MIXED[1:4], treated=4, slots=3),
+    "real": {"links": REAL},
+    "no bias": {"links": REAL, "bias": False, "offset": True},
+    "untied": {"links": REAL, "weights": "untied"},
+    "mixed": {"links": MIXED},
+    "labelled": {"links": LABELLED, "offset": True},
+    "labelled, no bias": {"links": LABELLED, "bias": False},
+    "wide": {"links": WIDE},
+    "held": {"links": MIXED, "weights": "held"},
+    "trial": {"links": MIXED[1:4], "treated": 4, "slots": 3},
 }
 
 
@@ -108,7 +109,7 @@ def summaries(states):
     )
 
 
-@pytest.mark.parametrize("move", ["sweep", "complement", "xor", "split", "birth", "switch"])
+@pytest.mark.parametrize("move", list(SCHEDULE)[:7])
 @pytest.mark.parametrize("count", [2500, pytest.param(50_000, marks=pytest.mark.slow)])
 def test_each_move_keeps_the_exact_posterior(move, count):
     model = tiny(4, 2, 2, bias=True) if move in ("switch", "xor") else tiny(4, 3, bias=True)
@@ -159,7 +160,12 @@ def test_censored_cells_agree_with_pymcs_own_samplers():
         links = [Link("positive", log=True), Link("count", unit=2.0)]
         LinkedNormal("x", mu, sigma, links, censored=censored, observed=x)
         steps = [pm.BinaryGibbsMetropolis([z]), pm.Slice([sigma, model["bias"], model["b"]])]
-        settings = dict(chains=2, cores=1, progressbar=False, compute_convergence_checks=False)
+        settings = {
+            "chains": 2,
+            "cores": 1,
+            "progressbar": False,
+            "compute_convergence_checks": False,
+        }
         theirs = pm.sample(2000, tune=200, step=steps, random_seed=1, **settings)["posterior"]
     ours = bz.sample(model, random_seed=1)["posterior"]
     for name, column in itertools.product(("bias", "sigma"), (0, 1)):

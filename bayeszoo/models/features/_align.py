@@ -13,7 +13,7 @@ from bayeszoo.models.features._draws import RowDraws, Shared
 
 _LIKENESS = 0.5  # the correlation from which a draw's feature counts as the listed one
 _RARE = 0.25
-_MATCHED_ROWS = 2_000
+_FEWEST_ROWS = 3  # a feature of fewer marks an outlier
 _ROUNDS = 3
 
 
@@ -56,7 +56,8 @@ def _match(z: np.ndarray, template: np.ndarray, centred: bool) -> tuple[np.ndarr
     slots, likeness = (np.zeros((len(z), template.shape[1]), kind) for kind in (int, float))
     template = _unit(template, centred)
     for s, own in enumerate(z):
-        alike = template.T @ _unit(own, centred)
+        alike, used = np.zeros((template.shape[1], own.shape[1])), own.any(0)
+        alike[:, used] = template.T @ _unit(own[:, used], centred)
         features, slots[s] = linear_sum_assignment(np.abs(alike), maximize=True)
         likeness[s] = alike[features, slots[s]]
     return slots, likeness
@@ -73,7 +74,6 @@ def match(z: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     The first template is whichever of a few draws the others match best. Features may be inverted
     only if `centred`, that is if there is a bias.
     """
-    z = z[:, np.linspace(0, z.shape[1] - 1, min(z.shape[1], _MATCHED_ROWS)).astype(int)]
     few = z[:: -(-len(z) // 12)]
     candidates = [own[:, own.any(0)] for own in few]
     template = max(candidates, key=lambda own: (_match(few, own, centred)[1] ** 2).sum())
@@ -83,7 +83,10 @@ def match(z: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
         lasting = (signs != 0).mean(0) > 0.5
         slots, signs = slots[:, lasting], signs[:, lasting]
         template = _gathered(z, slots, signs).sum(0) / (signs != 0).sum(0)
-    return slots, signs
+    sizes = template.sum(0)
+    sizes = np.minimum(sizes, len(template) - sizes) if centred else sizes
+    listed = sizes >= min(_FEWEST_ROWS, len(template) / 5)
+    return slots[:, listed], signs[:, listed]
 
 
 @dataclass(frozen=True)

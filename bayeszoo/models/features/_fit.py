@@ -92,8 +92,6 @@ class FeatureFit(Fit):
         eligible = self._eligible(self._values(None), self._parts)
         for part, rows in zip(self._parts, eligible.sum(1), strict=True):
             sizes.append(size := self._variable(f"{part.prefix}size"))
-            if f"{part.prefix}alpha" not in self.model.named_vars:
-                raise InputError(f"With {part.z!r} fixed there is no prior on a row's features.")
             shape = size + self._variable(f"{part.prefix}alpha")[:, None] / size.shape[1]
             # In logs, since an unused feature's share underflows.
             on = np.log(rng.gamma(shape + 1)) - rng.exponential(size=size.shape) / shape
@@ -224,6 +222,10 @@ class FeatureFit(Fit):
         pressed = [Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean())) for s in sizes]
         return next((own for own in pressed if own.binds), pressed[0])
 
+    def longest_run(self) -> int:
+        """Chains that settled on different features stay there, however long they run."""
+        return 16 if len(self.data) * len(self.links) <= 5_000 else 4
+
     @cached_property
     def _alignment(self) -> tuple[Alignment, Aligned]:
         given = self.row_draws(), self._buffets, self._eligible(self._values(None), self._parts)
@@ -241,7 +243,8 @@ class FeatureFit(Fit):
     def features(self, quantile: float | None = None) -> pd.DataFrame:
         """What each feature adds to each column's latent: the mean, or a `quantile`.
 
-        The features are those that most draws have, strongest first, without the bias.
+        The features are those that most draws and at least three rows have, strongest first,
+        without the bias.
         """
         aligned, columns = self.aligned, pd.Index(self.model.coords["latent"], tupleize_cols=False)
         if quantile is not None and not 0 <= quantile <= 1:
@@ -307,9 +310,14 @@ class FeatureFit(Fit):
         table, counts = self.shares(), self._population.size > 0
         low, high = np.quantile(counts.sum(1), BAND, method="nearest")
         lines = [
-            f"Features that most draws agree on: {len(table)}. With those of a row or two, which "
+            f"Features that most draws agree on: {len(table)}. With the smallest and those that "
             f"come and go, a draw has {low} to {high} (89% interval)."
         ]
+        if self.diagnose().max_rhat > 1.1:
+            lines.append(
+                "The chains settled on different features, so this list is partial. Imputations "
+                "and predictions pool the chains, so more chains help more than longer ones."
+            )
         table["strongest"] = [
             ", ".join(
                 f"{'+-'[int(w.iloc[i] < 0)]}{w.index[i]}"

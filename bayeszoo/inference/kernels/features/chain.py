@@ -3,17 +3,23 @@
 import numpy as np
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.features import collapsed, latents, marginal, moves, regression
+from bayeszoo.inference.kernels.features import (
+    collapsed,
+    latents,
+    marginal,
+    moves,
+    regression,
+    synonyms,
+)
 from bayeszoo.inference.kernels.features.state import LEVELS, Cells, Prior, State, Work, make_work
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel
 from bayeszoo.inference.kernels.linalg import copy
 
-MOVES = ("sweep", "complement", "xor", "split", "birth", "switch")
-MOVES += ("flip", "nudge", "stretch", "threshold")
-SWEEP, COMPLEMENT, XOR, SPLIT, BIRTH, SWITCH, FLIP, NUDGE, STRETCH, THRESHOLD = range(len(MOVES))
-
-SCHEDULE = dict(zip(MOVES, (1, 1, 2, 1, 1, 1, 1, 2, 1, 1), strict=True))
+SCHEDULE = {"sweep": 1, "complement": 1, "xor": 2, "split": 1, "birth": 1, "switch": 1}
+SCHEDULE |= {"respell": 1, "flip": 1, "nudge": 2, "stretch": 1, "threshold": 1}
 """How often a cycle tries each move."""
+
+SWEEP, COMPLEMENT, XOR, SPLIT, BIRTH, SWITCH, RESPELL, FLIP, NUDGE, STRETCH, THRESHOLD = range(11)
 
 _FIRST_ROWS, _GROWTH = 16, 1.3
 
@@ -61,6 +67,8 @@ def _advance(
                     for _ in range(tries[SWITCH] * prior.nested[b]):
                         moves.switch(rng, cells, prior, state, work, b)
                 regression.draw_weights(rng, cells, prior, state, work)
+            for _ in range(tries[RESPELL]):
+                synonyms.respell_rows(rng, prior, state, work)
             regression.draw_scales(rng, cells, prior, state, work)
             regression.draw_alphas(rng, prior, state, work)
             if room is not None:
@@ -101,7 +109,7 @@ class Chain:
     def advance(self, draws: int, cycles: int, schedule: dict[str, int] = SCHEDULE) -> State:
         """The next `draws` states, stacked."""
         out = State(*(np.empty((draws, *part.shape), part.dtype) for part in self.state))
-        tries = np.array([schedule.get(move, 0) for move in MOVES])
+        tries = np.array([schedule.get(move, 0) for move in SCHEDULE])
         problem = self.cells, self.prior, self.state, self.work
         _advance(self.rng, *problem, self.room, tries, cycles, out)
         return out

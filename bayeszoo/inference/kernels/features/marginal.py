@@ -27,11 +27,20 @@ from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine, simd
 from bayeszoo.inference.kernels.laws import FIXED, log_powered
 from bayeszoo.inference.kernels.special import log
 
+_RATIO, _STRETCH = 6, 7
 
-@inline
-def _standardise(cells: Cells, work: Work, n: int, low: Floats, high: Floats) -> None:
-    """A row's bounds in sds from their means. An exact cell is given none."""
-    mean, partner = work.mean[n], cells.partner[n]
+
+@routine
+def _read_row(cells: Cells, work: Work, n: int) -> None:
+    """Put in `by_latent` a row's exact cells, as errors (0) and precisions (1), and the bounds of
+    the others (3 and 4), in sds from their means.
+    """
+    mean, partner, scratch = work.mean[n], cells.partner[n], work.by_latent
+    error, precision, low, high = scratch[0], scratch[1], scratch[3], scratch[4]
+    for c in range(len(mean)):
+        point = cells.low[n, c] == cells.high[n, c]
+        error[c] = cells.low[n, c] - mean[c] if point else 0.0
+        precision[c] = work.precision[c] if point else 0.0
     for c in range(cells.exact, len(mean)):
         lead, point = mean[c] - mean[partner[c]], cells.low[n, c] == cells.high[n, c]
         low[c] = -math.inf if point else (cells.low[n, c] - lead) / work.sd[c]
@@ -81,11 +90,7 @@ def flip_rows(
             scaled[slot, c] = state.weights[slot, c] / work.sd[c]
     for n in range(first, len(state.z)):
         z, mean, partner = state.z[n], work.mean[n], cells.partner[n]
-        for c in range(len(mean)):
-            point = cells.low[n, c] == cells.high[n, c]
-            error[c] = cells.low[n, c] - mean[c] if point else 0.0
-            precision[c] = work.precision[c] if point else 0.0
-        _standardise(cells, work, n, low, high)
+        _read_row(cells, work, n)
         for c in range(exact, len(mean)):
             shift[c], widths[c] = 0.0, log(min((high[c] - low[c]) / math.sqrt(2 * math.pi), 1.0))
         fit = log_masses(low[exact:], high[exact:], shift[exact:])
@@ -149,21 +154,20 @@ def _try_weights(rng: Generator, cells: Cells, prior: Prior, state: State, work:
     """Accept or refuse, column by column, a change of the weights and a stretch of the thresholds.
 
     The change is in `white`, and the rows that it moves are those whose entries of `by_slot` do
-    not sum to 0. `by_latent` starts with the rest of each log ratio, and then the stretch.
+    not sum to 0. `by_latent` has the stretch, and the rest of each log ratio.
     """
     used, change, exact = work.used[: list_used(prior, work)], work.white, cells.exact
     scratch = work.by_latent
-    ratio, stretch, moved, shift = scratch[0], scratch[1], scratch[2], scratch[3]
-    low, high = scratch[4], scratch[5]
+    error, precision, shift, low, high = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    moved, ratio, stretch = scratch[5], scratch[_RATIO], scratch[_STRETCH]
     for n in range(len(state.z)):
         if not _row_change(state.z[n], used, change, work.by_slot, moved):
             continue
-        _standardise(cells, work, n, low, high)
+        _read_row(cells, work, n)
         mean, partner = work.mean[n], cells.partner[n]
         for c in range(exact, len(mean)):
             shift[c] = (moved[c] - moved[partner[c]] - (stretch[c] - 1) * mean[c]) / work.sd[c]
-            if cells.low[n, c] == cells.high[n, c]:
-                ratio[c] += shift[c] * ((cells.low[n, c] - mean[c]) / work.sd[c] - shift[c] / 2)
+            ratio[c] += precision[c] * moved[c] * (error[c] - moved[c] / 2)
         _add_change(low[exact:], high[exact:], stretch[exact:], shift[exact:], ratio[exact:])
     for c in range(len(ratio) - 1, exact - 1, -1):
         for slot in used:
@@ -183,7 +187,8 @@ def _try_weights(rng: Generator, cells: Cells, prior: Prior, state: State, work:
 
 @routine
 def _clear_change(work: Work) -> None:
-    work.white[:], work.by_slot[:], work.by_latent[0], work.by_latent[1] = 0.0, 0.0, 0.0, 1.0
+    work.white[:], work.by_slot[:] = 0.0, 0.0
+    work.by_latent[_RATIO], work.by_latent[_STRETCH] = 0.0, 1.0
 
 
 @routine
@@ -212,6 +217,7 @@ def nudge_weights(rng: Generator, cells: Cells, prior: Prior, state: State, work
 
 @inline
 def _gaps_free(prior: Prior) -> bool:
+    """Whether the thresholds are the step's to sample."""
     return len(prior.gap_laws) > 0 and prior.gap_laws[0, 0] != FIXED
 
 
@@ -219,7 +225,8 @@ def _gaps_free(prior: Prior) -> bool:
 def stretch_columns(rng: Generator, cells: Cells, prior: Prior, state: State, work: Work) -> None:
     """Scale each labelled column's weights and thresholds, which sharpens or blurs it."""
     _clear_change(work)
-    used, ratio, stretch = work.used[: list_used(prior, work)], work.by_latent[0], work.by_latent[1]
+    used = work.used[: list_used(prior, work)]
+    ratio, stretch = work.by_latent[_RATIO], work.by_latent[_STRETCH]
     work.by_slot[:] = 1.0
     for column in cells.labelled:
         first, step = column[FIRST], 0.5 * _step(rng, len(state.z))

@@ -32,7 +32,7 @@ def _pick(rng: Generator, work: Work, start: int, among: int, used: bool) -> int
 
 
 @routine
-def _set(state: State, work: Work, n: int, slot: int, on: bool) -> None:
+def set_entry(state: State, work: Work, n: int, slot: int, on: bool) -> None:
     """Set one entry of z, and keep the tallies up to date."""
     z = state.z[n]
     if z[slot] != on:
@@ -46,8 +46,8 @@ def _set(state: State, work: Work, n: int, slot: int, on: bool) -> None:
 
 
 @routine
-def _mirror(work: Work, slot: int) -> None:
-    """`_set` keeps only the slot's row of `gram`; call this before going on to another slot."""
+def mirror(work: Work, slot: int) -> None:
+    """`set_entry` keeps only the slot's row of `gram`; call this before changing another slot."""
     for other in range(len(work.gram)):
         work.gram[other, slot] = work.gram[slot, other]
 
@@ -74,11 +74,11 @@ def _fold(state: State, work: Work, source: int, target: int, among: Flags) -> N
     """Empty `source`, and give `target` those of its rows that are `among` these, if any."""
     for n in range(len(state.z) if target != source else 0):
         if state.z[n, source] and among[n]:
-            _set(state, work, n, target, True)
-    _mirror(work, target)
+            set_entry(state, work, n, target, True)
+    mirror(work, target)
     state.z[:, source] = 0
     work.gram[source], work.sums[source], work.sizes[source] = 0.0, 0.0, 0.0
-    _mirror(work, source)
+    mirror(work, source)
 
 
 @inline
@@ -115,8 +115,8 @@ def recode(
     _keep(state, work, slot, slot)
     for n in range(len(state.z)):
         if prior.eligible[buffet, n] and inverted != (xor and state.z[n, other] > 0):
-            _set(state, work, n, slot, not state.z[n, slot])
-    _mirror(work, slot)
+            set_entry(state, work, n, slot, not state.z[n, slot])
+    mirror(work, slot)
     if not (work.sizes[slot] and accept(rng, log_joint(cells, prior, state, work) - before)):
         _restore(state, work, slot, slot)
 
@@ -184,8 +184,8 @@ def _allocate(
     if not known:
         for bit, slot in ((1, parent), (2, child)):
             for entry in rows if bit == 2 or parent != child else rows[:0]:
-                _set(state, work, entry // 4, slot, entry & bit > 0)
-            _mirror(work, slot)
+                set_entry(state, work, entry // 4, slot, entry & bit > 0)
+            mirror(work, slot)
     return log_deal
 
 
@@ -255,9 +255,9 @@ def switch(
             on = rng.random() < chance if widening else work.kept_z[0, n] > 0
             ratio -= (1 if widening else -1) * math.log(chance if on else 1 - chance)
             if widening:
-                _set(state, work, n, new, on)
+                set_entry(state, work, n, new, on)
     if widening:
-        _mirror(work, new)
+        mirror(work, new)
         _fold(state, work, old, new, prior.eligible[buffet])
         ratio += log_joint(cells, prior, state, work)
     if not (size and accept(rng, ratio)):

@@ -21,8 +21,9 @@ from bayeszoo.inference.kernels.features.state import (
     Cells,
     Flags,
     add_scaled,
+    dot,
 )
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline_simd, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine, simd
 from bayeszoo.inference.kernels.linalg import copy
 from bayeszoo.inference.kernels.special import exp, normal_tail
 
@@ -53,14 +54,6 @@ class _Room(NamedTuple):
     wins: Floats
 
 
-@inline_simd
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
 @routine
 def _set_factor(room: _Room, count: int) -> None:
     precision, variance, root = room.by_latent[1], room.by_place[1], room.by_latent[3]
@@ -82,8 +75,8 @@ def _set_factor(room: _Room, count: int) -> None:
 def _set_target(room: _Room, count: int) -> None:
     share, variance, target = room.by_place[0], room.by_place[1], room.by_place[2]
     for i in range(count):
-        total = _dot(room.loads[i], room.by_latent[2]) + share[i] / variance[i]
-        target[i] = (total - _dot(room.factor[i, :i], target[:i])) / room.factor[i, i]
+        total = dot(room.loads[i], room.by_latent[2]) + share[i] / variance[i]
+        target[i] = (total - dot(room.factor[i, :i], target[:i])) / room.factor[i, i]
 
 
 @routine

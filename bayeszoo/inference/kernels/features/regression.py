@@ -12,6 +12,7 @@ from bayeszoo.inference.kernels.features.state import (
     State,
     Work,
     add_scaled,
+    block_of,
     list_used,
     share_shape,
 )
@@ -116,15 +117,12 @@ def draw_scales(rng: Generator, cells: Cells, prior: Prior, state: State, work: 
     errors, terms, pull = work.by_latent[0], work.by_latent[1], work.by_latent[2]
     copy(work.squares, errors)
     terms[:] = len(state.z)
-    block = 0
     for slot in work.used[:count]:
-        while slot >= prior.edges[block + 1]:
-            block += 1
         pull[:] = 0.0
         add_scaled(-2.0, work.sums[slot], pull)
         for other in work.used[:count]:
             add_scaled(work.gram[slot, other], weights[other], pull)
-        tied = prior.tied[block] * prior.collapsed
+        tied = prior.tied[block_of(prior, slot)] * prior.collapsed
         for c in range(len(errors)):
             errors[c] += weights[slot, c] * (pull[c] + tied * weights[slot, c] / work.spread[slot])
             terms[c] += tied

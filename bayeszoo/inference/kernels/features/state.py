@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, inline
+from bayeszoo.inference.kernels.jit import LANES, Floats, Ints, inline, inline_simd
 
 type Flags = NDArray[np.uint8]
 
@@ -34,7 +34,8 @@ class Cells(NamedTuple):
     def take(self, rows: Ints) -> "Cells":
         """A copy with these rows."""
         own = {n: getattr(self, n)[rows] for n in ("low", "high", "known", "partner", "code")}
-        return self._replace(offset=self.offset[rows % len(self.offset)], **own)
+        offset = self.offset if len(self.offset) == 1 else self.offset[rows]
+        return self._replace(offset=offset, **own)
 
 
 class Prior(NamedTuple):
@@ -122,6 +123,24 @@ def add_scaled(scale: float, source: Floats, target: Floats) -> None:
     """`target += scale * source`."""
     for i in range(len(target)):
         target[i] += scale * source[i]
+
+
+@inline_simd
+def dot(first: Floats, second: Floats | Flags) -> float:
+    """Of two vectors."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@inline
+def block_of(prior: Prior, slot: int) -> int:
+    """The block that a slot is in."""
+    block = 0
+    while slot >= prior.edges[block + 1]:
+        block += 1
+    return block
 
 
 @inline
