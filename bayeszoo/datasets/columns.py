@@ -11,7 +11,9 @@ from pandas.api import types
 from bayeszoo.datasets.reader import FAULTS, folded, read
 from bayeszoo.errors import InputError, unknown
 
-COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights", "age", "gender")
+COLUMN_OPTIONS = (
+    *("columns", "outcome", "event", "covariates", "group", "time", "weights", "age", "gender"),
+)
 """The options that name columns, in every model."""
 
 PRICED = r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]"

@@ -21,6 +21,7 @@ class Truncation(NamedTuple):
 
     size: int
     pressure: float
+    option: str = "truncation"
 
     @classmethod
     def of_sticks(cls, weights: np.ndarray, rows: int) -> "Truncation":
@@ -71,10 +72,10 @@ class Diagnosis:
         if self.interrupted:
             problems.append("Sampling was interrupted; these are the draws so far.")
         if self.truncation and self.truncation.binds:
-            size, pressure = self.truncation
+            size, pressure, option = self.truncation
             problems.append(
-                f"The truncation at {size} is too small: it binds in {pressure:.0%} of the "
-                f"posterior. Fit again with truncation={2 * size} or more."
+                f"The {option} at {size} is too small: it binds in {pressure:.0%} of the "
+                f"posterior. Fit again with {option}={2 * size} or more."
             )
         if self.divergences:
             problems.append(
@@ -106,8 +107,8 @@ class Diagnosis:
         verdict = f"OK: R-hat at most {self.max_rhat:.3f}, ESS at least {self.min_ess:.0f}"
         verdict += ", no divergences"
         if self.truncation:
-            size, pressure = self.truncation
-            verdict += f"; the truncation at {size} binds in {pressure:.1%} of the posterior"
+            size, pressure, option = self.truncation
+            verdict += f"; the {option} at {size} binds in {pressure:.1%} of the posterior"
         return verdict + "."
 
 

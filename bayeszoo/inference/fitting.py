@@ -51,7 +51,7 @@ def _enlarged(result: Fit, trace_bytes: int) -> Recipe | None:
     if not (truncation and truncation.binds):
         return None
     for factor in range(most, 1, -1):
-        options = result.options | {"truncation": factor * truncation.size}
+        options = result.options | {truncation.option: factor * truncation.size}
         larger = replace(result.recipe, options=options)
         # Refused past a model's limit, or if the user's priors are sized for this truncation.
         with suppress(InputError):
@@ -67,6 +67,11 @@ def run_recipe(
     methods = recipe.entry.methods
     if method not in (*METHODS, *methods):
         raise unknown("method", method, (*METHODS, *methods))
+    for name in methods:
+        if recipe.options.get(name) is True:  # an option may stand for the method of its name
+            if method not in ("auto", name):
+                raise InputError(f"Option {name!r} cannot be used with method {method!r}.")
+            method = name
     model = recipe.build()
     run: dict[str, Any] = {
         "method": method,
@@ -153,7 +158,8 @@ def fit(
         if it binds.
     """
     settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
-    enlargements = ENLARGEMENTS if options.get("truncation") is None else 0
+    chosen = any(key.endswith("truncation") and value for key, value in options.items())
+    enlargements = 0 if chosen else ENLARGEMENTS
     result = run_recipe(Recipe.of(name, data, priors, options), settings, method, rng, enlargements)
     if not result.diagnose().ok:
         warnings.warn(f"{name}: {result.diagnose()}", FitWarning, stacklevel=2)

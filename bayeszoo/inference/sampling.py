@@ -182,6 +182,10 @@ class Sampler:
         self._ends = [end for _, end in runs]
         return [trace for trace, _ in runs]
 
+    def restart(self, step: Any = None) -> None:
+        """Make the next `run` start afresh; with `step`, if given, in place of those chosen."""
+        self._ends, self._copies, self._engine = [], [], step or self._engine
+
     @property
     def can_double(self) -> bool:
         """Whether the last run's chains are still at hand."""

@@ -123,16 +123,20 @@ class FeatureGraph(Reading):
         return alone and not objection(self.model, rv, self._mean.edges)
 
     def _fixed_terms(self) -> Iterator[Block]:
-        """Vectors added to every row, or to the rows that are eligible for one of the buffets."""
-        gates = [_bare(forms.parameters(block.design)[1]) for block in self.blocks]
+        """Vectors added to every row, or to the rows that fixed zeros and ones pick out."""
         for term in self._summands:
             if (weights := _vector(term, 1)) is not None:
                 yield Block(term, None, weights, False)
             elif _name(term) == "Mul" and len(factors := term.owner.inputs) == 2:
                 for first, second in (factors, factors[::-1]):
                     gate, weights = _vector(first, 0), _vector(second, 1)
-                    if gate in gates and weights is not None and not parents(self.model, gate):
+                    if gate is not None and weights is not None and self._is_gate(gate):
                         yield Block(term, gate, weights, False)
+
+    def _is_gate(self, gate: Variable) -> bool:
+        if parents(self.model, gate):
+            return False
+        return bool(np.isin(point_function(self.model, {"x": gate})({})["x"], (0, 1)).all())
 
     def _scale_of(self, block: Block) -> Variable | None:
         """The one variable, besides those of sigma, that the sd of the block's weights reads."""

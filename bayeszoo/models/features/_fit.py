@@ -221,7 +221,10 @@ class FeatureFit(Fit):
     def truncation(self) -> Truncation:
         """It binds where a buffet has two unused slots or fewer."""
         sizes = [self._variable(f"{part.prefix}size") for part in self._parts]
-        pressed = [Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean())) for s in sizes]
+        pressed = [
+            Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean()), f"{p.prefix}truncation")
+            for s, p in zip(sizes, self._parts, strict=True)
+        ]
         return next((own for own in pressed if own.binds), pressed[0])
 
     @cached_property

@@ -75,4 +75,5 @@ def sample_cut(model: pm.Model, *, draws: int, chains: int, random_seed: Any) ->
     if not set(_BY_ROW) | {"weights"} <= {rv.name for rv in model.free_RVs}:
         raise InputError("A cut fit needs treatment features, and global ones that are not fixed.")
     sampler = Sampler(model, Settings(draws, None, chains, 1, False), "auto", None, True, _BY_ROW)
-    return sampler.run(random_seed, step=_Stages(model))
+    sampler.restart(_Stages(model))
+    return sampler.run(random_seed)
