@@ -66,19 +66,16 @@ def trial(
         noise = rng.normal(size=rows)
         return shift + (shared + np.sqrt(1 - correlation) * noise if linked else noise)
 
-    def graded(y: np.ndarray, cuts: list[float], labels: list[str]) -> pd.Categorical:
-        return pd.Categorical.from_codes(np.digitize(y, cuts), labels, ordered=True)
-
     markers = pd.DataFrame(
         {
             "afp": np.exp(3.5 + 0.7 * latent(3 * advanced)).round(1),
             "crp": np.exp(1 + 0.4 * latent(3 * advanced + 2 * metabolic, True)).round(2),
             "lesions": np.floor(np.exp(0.9 + 0.4 * latent(2.5 * advanced))),
-            "stage": graded(latent(2.5 * advanced), [0, 1.2, 2.6], ["I", "II", "III", "IV"]),
+            "stage": 1 + np.digitize(latent(2.5 * advanced), [0, 1.2, 2.6]),
             "nk_cells": np.exp(5 + 0.35 * latent(3.5 * raised)).round(1),
             "cd16": (40 + 7 * latent(3.5 * raised)).round(1),
             "interferon": np.exp(1.5 + 0.45 * latent(3 * raised)).round(2),
-            "rash": graded(latent(2.5 * raised), [0.8, 2.2], ["none", "mild", "severe"]),
+            "rash": np.digitize(latent(2.5 * raised), [0.5, 1.6]),
             "bmi": (24 + 2.5 * latent(3.5 * metabolic, True)).round(1),
             "glucose": (5.2 + 0.55 * latent(3.5 * metabolic, True)).round(2),
             "triglycerides": np.exp(0.2 + 0.3 * latent(3 * metabolic, True)).round(2),

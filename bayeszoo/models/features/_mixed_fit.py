@@ -25,7 +25,7 @@ def _listed(names: list[Any]) -> str:
     return ", ".join(map(str, names[:_NAMED])) + f" and {more:,} more" * (more > 0)
 
 
-def _expected(law: Law) -> np.ndarray:
+def expected(law: Law) -> np.ndarray:
     """(draw, row, heading): the mean of a number or a level's rank, or each category's chance."""
     if law.link.kind == "categorical":
         return law.probabilities()[..., int(law.link.levels == 2) :]
@@ -68,7 +68,7 @@ class MixedFit(CompletingFit):
             design = np.tile(design, (1, 2, 1))
             design[..., fixed + k] = np.arange(2 * _EFFECT_ROWS) < _EFFECT_ROWS
             both = RowDraws(aligned.shared.take(draws), design)
-            means = [_expected(Law.of(both, d, link)) for d, link in enumerate(self.links)]
+            means = [expected(Law.of(both, d, link)) for d, link in enumerate(self.links)]
             on, off = np.split(np.concatenate(means, axis=-1), 2, axis=1)
             effects.append((on - off).mean(1))
         return effects
@@ -87,6 +87,9 @@ class MixedFit(CompletingFit):
         )
         return pd.DataFrame(np.reshape(values, (-1, len(headings))), self._names(), headings)
 
+    def _unmodelled(self) -> list[Any]:
+        return [name for name in self.data.columns if name not in self.columns.names]
+
     def _reading(self) -> list[str]:
         """Sentences on what was chosen for the columns."""
         columns, parts = self.columns, []
@@ -97,7 +100,7 @@ class MixedFit(CompletingFit):
         notes: dict[str, list[Any]] = {
             "On a log scale": [name for name, link in links.items() if link.log],
             "Zero means below a limit": [f"{n} ({k.limit:g})" for n, k in links.items() if k.limit],
-            "Not modelled": [name for name in self.data.columns if name not in links],
+            "Not modelled": self._unmodelled(),
         }
         parts += [f"{note}: {_listed(names)}." for note, names in notes.items() if names]
         lines = [" ".join(parts) + " See types(); the option `types` overrides."]

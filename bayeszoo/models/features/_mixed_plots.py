@@ -69,6 +69,11 @@ def _curves(ax: Axes, law: Law, known: np.ndarray) -> None:
         ax.plot(back(starts + width / 2), own, color=colour, lw=1.6)
 
 
+def pattern_name(names: list[str], on: Any) -> str:
+    """Such as 'F1 + F3'."""
+    return " + ".join(name for name, has in zip(names, on, strict=True) if has) or "no feature"
+
+
 def _chosen(fit: "MixedFit", columns: Any) -> list[int]:
     if columns is not None:
         check_names(names := as_list(columns))
@@ -101,7 +106,7 @@ def pattern_plot(fit: "MixedFit", columns: Any, most: int, ax: Axes | None) -> F
         for panel in axes[:, 0]:
             panel.set_ylabel("share of rows")
         labels = [
-            f"{' + '.join(np.array(aligned.names, str)[own == 1]) or 'no feature'} ({share:.0%})"
+            f"{pattern_name(aligned.names, own)} ({share:.0%})"
             for own, share in zip(on, patterns["size"] / len(cells), strict=True)
         ]
         handles = [Patch(color=colour) for colour in (_GREY, *PALETTE[: len(labels)])]
