@@ -30,6 +30,7 @@ class Method(NamedTuple):
 
     run: Callable[..., Any]
     exact: bool
+    draws: int = 1000  # a chain, unless the user says
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def run_recipe(
     # What a fit draws later on, such as labels, must not change when it is saved and loaded.
     run["seed"] = int(copy.deepcopy(rng).integers(2**62))
     if method in methods:
-        draws = settings.draws or 1000
+        draws = settings.draws or methods[method].draws
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)

@@ -14,12 +14,12 @@ from bayeszoo.inference.sampling import Sampler, Settings
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.features import FeatureStep
 
-ROUNDS = 1
-"""Passes of the second stage under each draw of the first. The cut posterior is their limit."""
+ROUNDS = 8
+"""The second stage's length under each draw of the first. The cut posterior is its limit."""
 
 _FIRST_STAGE = ("bias", "weights", "weight_variance", "variance", "gaps", "alpha")
 _BY_ROW = ("z", "w")
-_THIN = 4
+_THIN = 12
 
 
 def _step(model: pm.Model, held: tuple[str, ...]) -> FeatureStep:
@@ -31,41 +31,47 @@ def _step(model: pm.Model, held: tuple[str, ...]) -> FeatureStep:
 
 
 class _Stages:
-    """A chain on the controls, whose every draw is handed to steps on all the patients."""
+    """A chain on the controls, each of whose draws starts a short chain on all the patients."""
 
     name = "cut"
 
     def __init__(self, model: pm.Model) -> None:
         self.controls = np.flatnonzero(model["treated"].get_value() == 0)
         inputs = {data.name: data.get_value()[self.controls] for data in units.unit_data(model)}
-        first = _step(units.with_units(model, inputs, self.controls), ())
+        self.first = _step(units.with_units(model, inputs, self.controls), ())
         self.handed = [
             model.rvs_to_values[rv].name for rv in model.free_RVs if rv.name in _FIRST_STAGE
         ]
         # Everyone's features given all the weights; then the drug's part with its own summed out.
-        self.steps = [first, _step(model, _FIRST_STAGE), _step(model, (*_FIRST_STAGE, "z"))]
-        claimed = {*self.handed, *(name for step in self.steps[1:] for name in step.var_names)}
-        if len(claimed) < len(model.value_vars) or len(first.vars) < len(model.value_vars):
+        self.second = [_step(model, _FIRST_STAGE), _step(model, (*_FIRST_STAGE, "z"))]
+        self.second[0].sweeps, self.origin = 2, initial_point(model)
+        claimed = {*self.handed, *(name for step in self.second for name in step.var_names)}
+        if len(claimed) < len(model.value_vars) or len(self.first.vars) < len(model.value_vars):
             raise InputError("A cut fit cannot sample the `priors` given; fit without the cut.")
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         """Give each stage its own random numbers, so that the second cannot sway the first."""
-        for step, own in zip(self.steps, rng.spawn(len(self.steps)), strict=True):
-            step.setup_chain(own, tune, draws)
+        self.first.setup_chain(rng, tune, draws)
+        for step, own in zip(self.second, rng.spawn(len(self.second)), strict=True):
+            step.setup_chain(own, 0, 0)
         self.own: Point = {}
 
     def stop_tuning(self) -> None:
         """See `KernelStep.stop_tuning`."""
-        for step in self.steps:
-            step.stop_tuning()
+        self.first.stop_tuning()
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """One draw of both stages."""
-        first, *second = self.steps
-        own = self.own or point | {n: point[n][self.controls] for n in _BY_ROW if n in point}
-        self.own = {name: value[0, ...] for name, value in first.run(own, 1, _THIN).items()}
-        point = point | {name: self.own[name] for name in self.handed}
-        for step in second * ROUNDS:
+        own = self.own or point | {name: point[name][self.controls] for name in _BY_ROW}
+        drawn = self.first.run(own, 1, 1 if self.first.tuning else _THIN)
+        self.own = {name: value[0, ...] for name, value in drawn.items()}
+        if self.first.tuning:
+            return point, [{}]
+        # Afresh each time: a treatment feature that made up for one draw's errors would linger.
+        point = self.origin | {name: self.own[name] for name in self.handed}
+        point["z"] = np.zeros_like(point["z"])
+        point["z"][self.controls] = self.own["z"]
+        for step in self.second * ROUNDS:
             point = step.step(point)[0]
         return point, [{}]
 

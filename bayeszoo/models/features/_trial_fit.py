@@ -185,15 +185,13 @@ class TrialFit(MixedFit):
         if self.run["method"] == "cut":
             lines.append("Two stages: the global features' weights come from the controls alone.")
         effect = np.quantile(self.quantities()["drug_effect"], [0.5, *BAND])
-        link, change = self.links[0], f"adds {{:.3g}} to {outcome}"
-        if link.log:
-            effect, change = np.exp(effect), f"multiplies {outcome} by {{:.3g}}"
-        change = change.replace("{:.3g}", f"{effect[0]:.3g}")
-        scale = "" if link.log or link.kind == "real" else ", on its latent scale"
+        link = self.links[0]
+        usual, low, high = (f"{value:.3g}" for value in (np.exp(effect) if link.log else effect))
+        target = outcome if link.kind == "real" else f"the latent of {outcome}"
+        change = f"multiplies {outcome} by {usual}" if link.log else f"adds {usual} to {target}"
         lines += self._reading()
         lines.append(
-            f"Treatment features included, the drug {change} on average{scale} (89%: "
-            f"{effect[1]:.3g} to {effect[2]:.3g})."
+            f"Given the global features, the drug {change} on average (89%: {low} to {high})."
         )
         for name, own in FeatureFit.findings(self)[1].iterrows():
             whose = "patients" if own["kind"] == "global" else "treated"

@@ -15,7 +15,7 @@ from bayeszoo.models.features._mixed_plots import pattern_name, pattern_plot
 if TYPE_CHECKING:
     from bayeszoo.models.features._trial_fit import TrialFit
 
-_SMALLEST = 3  # patients behind a curve
+_SMALLEST = 5  # patients behind a curve
 _POINTS = 120
 _MOST_FEATURES, _MOST_COLUMNS = 6, 40
 
@@ -62,7 +62,7 @@ def outcomes(fit: "TrialFit", columns: Any, ax: Axes | None) -> Figure:
     known = ~np.isnan(values)
     low = values[known].min() if fit.links[0].kind == "real" else 0
     grid = np.linspace(low, values[known].max(), _POINTS + 1)[1:]
-    groups = sorted(fit.groups(min(_SMALLEST, len(values) / 50)), key=lambda g: -g.members.sum())
+    groups = sorted(fit.groups(min(_SMALLEST, len(values) / 20)), key=lambda g: -g.members.sum())
     patterns = list(dict.fromkeys(tuple(group.pattern) for group in groups))[: len(PALETTE)]
     with canvas(ax, 2, 1) as axes:
         if ax is None:
@@ -82,7 +82,7 @@ def outcomes(fit: "TrialFit", columns: Any, ax: Axes | None) -> Figure:
             panel.set(xlabel=str(fit.options["outcome"]), xlim=(low, grid[-1]), ylim=(0, 1.02))
             panel.set_title(str(arm_name) if ax is None else "")
             if panel.lines:
-                panel.legend(title="features (patients)", fontsize="small", loc="upper right")
+                panel.legend(title="features (patients)", fontsize="small", loc="best")
         axes[0, 0].set_ylabel("share above: model, and data in steps")
     return figure_of(axes)
 

@@ -124,6 +124,9 @@ def _with_outcome(table: pd.DataFrame, options: Options) -> Options:
 def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The checked table, and options that name the control and every column's type."""
     check_rows(table)
+    if options["treatment_truncation"] is None:
+        # In a cut fit, treatment features also make up for errors in the global ones' weights.
+        options = options | {"treatment_truncation": 20 if options["cut"] else 10}
     check_count("treatment_truncation", options["treatment_truncation"], 0, MAX_FEATURES)
     _markers(table, options)
     both, event = arms(table, options["group"], options["control"]), options["event"]

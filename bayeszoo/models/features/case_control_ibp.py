@@ -21,7 +21,7 @@ _EXAMPLE = {"group": "arm", "outcome": "pfs", "event": "progressed"}
     result=TrialFit,
     resolve=resolve,
     example=lambda: (datasets.load("trial"), dict(_EXAMPLE)),
-    methods={"cut": Method(sample_cut, exact=False)},
+    methods={"cut": Method(sample_cut, exact=False, draws=300)},
 )
 def case_control_ibp(
     data: pd.DataFrame,
@@ -36,7 +36,7 @@ def case_control_ibp(
     log: Logs = None,
     limits: Limits = None,
     truncation: int = 15,
-    treatment_truncation: int = 10,
+    treatment_truncation: int | None = None,
     cut: bool = False,
 ) -> pm.Model:
     """The case-control Indian buffet process: glfm, with more features for the treated alone.
@@ -73,7 +73,8 @@ def case_control_ibp(
     truncation
         The number of global features in the graph.
     treatment_truncation
-        The number of treatment features. With 0, the drug does the same to everyone.
+        The number of treatment features; by default 10, or 20 with `cut`. With 0, only the drug's
+        average effect is left.
     cut
         Whether to fit in two stages, learning the global features' weights from the controls
         alone. This is not the graph's posterior.
