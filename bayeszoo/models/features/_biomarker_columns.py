@@ -35,13 +35,15 @@ class Measure(NamedTuple):
         """The name of the effect size, and its (draw, resample) values."""
         (values, binary, events), strata = self.contrast, self.contrast.known(strata)
         if events is not None and self.link.kind != "real":
-            name, other, padding, unit = "log time per event", events, (0, 0.5), 1.0
+            name, other, padding, unit = "log time per event", events, (0.0, 0.5), 1.0
         elif binary:
             name, other, padding, unit = "log odds ratio", 1 - values, (0.5, 0.5), 1.0
         elif fold_change and self.link.kind in ("positive", "count"):
             name, other, padding, unit = "log2 fold change", values**0, (0, 0), np.log(2)
         else:
-            return "standardised difference", tests.mean_difference(on, weights, self.scaled, strata)
+            return "standardised difference", tests.mean_difference(
+                on, weights, self.scaled, strata
+            )
         return name, tests.log_ratio(on, weights, np.array([values, other]), strata, padding) / unit
 
 

@@ -71,7 +71,7 @@ def _permuted(
 
 
 def _varies(x: np.ndarray) -> bool:
-    return len(x) > 0 and len(x) - np.unique(x, return_counts=True)[1].max() >= FEWEST
+    return bool(len(x) - np.unique(x, return_counts=True)[1].max(initial=0) >= FEWEST)
 
 
 class Sample(NamedTuple):

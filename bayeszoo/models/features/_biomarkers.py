@@ -38,7 +38,7 @@ class Feature(NamedTuple):
         return len(self.strata) == 2
 
     def p_value(self, measure: Measure, strata: tests.Strata = ()) -> float:
-        """Of no difference between those with it and without, within its arms or within `strata`."""
+        """Of no difference between those with it and without, within its arms or `strata`."""
         return tests.p_value(self.on, self.found, measure.contrast, strata or self.strata)
 
 
@@ -109,7 +109,7 @@ def _namesake(feature: Feature, fit: "TrialFit") -> str:
 
 
 class Routes(NamedTuple):
-    """By (measure, claim): the evidence of the best feature between marker and outcome; its name."""
+    """By (measure, claim), the best feature between marker and outcome: its evidence and name."""
 
     p: np.ndarray
     names: np.ndarray
@@ -148,7 +148,9 @@ def _held_out(fit: "TrialFit", folds: int, rng: np.random.Generator) -> Routes:
     dealt = [np.unique(columns)[i::folds] for i in range(min(folds, len(np.unique(columns))))]
     for fold, features in zip(dealt, _refits(fit, dealt, rng), strict=True):
         at = np.flatnonzero(np.isin(columns, fold))
-        ties = np.reshape([f.p_value(observed.markers[i]) for f in features for i in at], (-1, len(at)))
+        ties = np.reshape(
+            [f.p_value(observed.markers[i]) for f in features for i in at], (-1, len(at))
+        )
         shifts = np.reshape([_shifts(f, observed.outcome) for f in features], (-1, 2))
         best = Routes.best(ties, shifts, [_namesake(f, fit) for f in features])
         routes.p[at], routes.names[at] = (best.p * max(len(features), 1)).clip(max=1), best.names

@@ -47,7 +47,7 @@ class FeatureFit(Fit):
     """A posterior over which rows have which features, and what each feature adds."""
 
     parts: ClassVar[tuple[Part, ...]] = (Part("z", "", "bias", None),)
-    row_latents = ("z",)
+    row_latents: ClassVar[tuple[str, ...]] = ("z",)
 
     beam = 64
     """The most patterns of features that are weighed for one row under one draw."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _RESAMPLES, _REFITS = 10, 11
+_MEMBERS = 2_000  # pairs of a draw and a member behind a subpopulation's law
 
 
 class Subpopulation(NamedTuple):
@@ -35,7 +36,8 @@ class Subpopulation(NamedTuple):
     arm: int
     pattern: np.ndarray
     members: np.ndarray  # each row's probability of belonging
-    outcome: Law  # under the draws that have the pattern's features
+    means: np.ndarray  # the mean outcome, in each draw that gives it a member
+    outcome: Law  # of one member
 
 
 class TrialFit(MixedFit):
@@ -91,21 +93,23 @@ class TrialFit(MixedFit):
         """The subpopulations of at least this expected size, arm by arm and largest first."""
         if not (isinstance(smallest, int | float) and smallest >= 0):
             raise InputError(f"Option 'smallest' must be a number of at least 0, not {smallest!r}.")
-        aligned, treated = self.aligned, self.observed.treated
-        draws, rows, _ = aligned.on.shape
-        # The columns of a design: the bias, the drug, and the features.
-        fixed = np.broadcast_to(np.c_[np.ones(rows, bool), treated], (draws, rows, 2))
-        designs = np.ascontiguousarray(np.dstack([fixed, aligned.on]))
+        on, link, draws = self.aligned.on, self.links[0], self.row_draws()
+        # With all of each member's features: unlisted ones add to the outcome's spread.
+        whole, blocks = Law.of(draws, 0, link), Law.blocks(draws, 0, link, np.arange(on.shape[1]))
+        means = np.hstack([expected(law)[..., 0] for _, law in blocks])
+        marks = np.dstack([np.broadcast_to(self.observed.treated, on.shape[:2]), on]).copy()
         kinds, which, counts = np.unique(
-            designs.view(f"V{designs.shape[-1]}")[..., 0], return_inverse=True, return_counts=True
+            marks.view(f"V{marks.shape[-1]}")[..., 0], return_inverse=True, return_counts=True
         )
-        patterns, found = kinds.view(bool).reshape(len(kinds), -1), []
-        for i in np.lexsort([-counts, patterns[:, 1]]):
-            if counts[i] >= smallest * draws:
-                law = Law.of(aligned.at(patterns[[i]].astype(float)), 0, self.links[0])
-                law = law[aligned.found[:, patterns[i, 2:]].all(1)]
-                members = (which == i).mean(0)
-                found.append(Subpopulation(int(patterns[i, 1]), patterns[i, 2:], members, law))
+        kinds, found = kinds.view(bool).reshape(len(kinds), -1), []
+        for i in np.lexsort([-counts, kinds[:, 0]]):
+            if counts[i] >= smallest * len(on):
+                inside = which == i
+                some = inside.any(1)
+                draw, row = np.argwhere(inside)[:: -(-counts[i] // _MEMBERS)].T
+                pairs = whole.means[draw, row][:, None], whole.sigma[draw], whole.thresholds[draw]
+                own = inside.mean(0), means[some].mean(1, where=inside[some]), Law(link, *pairs)
+                found.append(Subpopulation(int(kinds[i, 0]), kinds[i, 1:], *own))
         return found
 
     def subpopulations(self, smallest: float = 0) -> pd.DataFrame:
@@ -116,15 +120,15 @@ class TrialFit(MixedFit):
         `smallest` patients are left out.
         """
         lines = []
-        for arm, pattern, members, law in self.groups(smallest):
-            means = np.quantile(expected(law), [0.5, *BAND])
+        for arm, pattern, members, means, law in self.groups(smallest):
+            means = np.quantile(means, [0.5, *BAND])
             median = law.quantiles(np.array([0.5])).item()
             lines.append((self.arms[arm], *pattern.astype(int), members.sum(), *means, median))
         headings = ["arm", *self.aligned.names, "size", "mean", "low", "high", "median"]
         return pd.DataFrame(lines, pd.RangeIndex(1, len(lines) + 1, name="subpopulation"), headings)
 
     def shares(self) -> pd.DataFrame:
-        """As for glfm, with each feature's `kind`. A treatment feature's share is of the treated."""
+        """As for glfm, with each `kind`. A treatment feature's share is of the treated."""
         return super().shares().assign(kind=np.array(["global", "treatment"])[self.aligned.buffet])
 
     def contrasts(self, *, fold_change: bool = False) -> pd.DataFrame:
@@ -166,7 +170,9 @@ class TrialFit(MixedFit):
         check_share("fdr", fdr)
         check_count("folds", folds, 2)
         if not calibrated:
-            message = "These labels are descriptive: their q-values are too small to support claims."
+            message = (
+                "These labels are descriptive: their q-values are too small to support claims."
+            )
             warnings.warn(message, FitWarning, stacklevel=2)
         rng = self._rng(_REFITS) if random_seed is None else generator(random_seed)
         return _biomarkers.biomarkers(self, calibrated, fdr, folds, rng)
@@ -179,7 +185,9 @@ class TrialFit(MixedFit):
         """The arms, the drug's average effect, the features and the subpopulations."""
         observed, outcome = self.observed, self.options["outcome"]
         sizes = [int(arm.sum()) for arm in observed.arms]
-        lines = [f"Controls ({self.arms[0]}): {sizes[0]:,}. Treated ({self.arms[1]}): {sizes[1]:,}."]
+        lines = [
+            f"Controls ({self.arms[0]}): {sizes[0]:,}. Treated ({self.arms[1]}): {sizes[1]:,}."
+        ]
         if self.options["event"] is not None:
             lines[0] += f" Censored: {observed.censored.sum():,}."
         if self.run["method"] == "cut":
@@ -195,7 +203,9 @@ class TrialFit(MixedFit):
         )
         for name, own in FeatureFit.findings(self)[1].iterrows():
             whose = "patients" if own["kind"] == "global" else "treated"
-            lines.append(f"{name}, {own['kind']}, in {own['share']:.0%} of the {whose}: {own['strongest']}.")
+            lines.append(
+                f"{name}, {own['kind']}, in {own['share']:.0%} of the {whose}: {own['strongest']}."
+            )
         lines.append(
             f"Below, {outcome} in each subpopulation of a patient or more. biomarkers() says which "
             "markers are prognostic or predictive."

@@ -67,7 +67,7 @@ def outcomes(fit: "TrialFit", columns: Any, ax: Axes | None) -> Figure:
     with canvas(ax, 2, 1) as axes:
         if ax is None:
             figure_of(axes).set_size_inches(9, 4)
-        for arm, pattern, members, law in groups:
+        for arm, pattern, members, _, law in groups:
             if tuple(pattern) not in patterns:
                 continue
             panel, colour = axes.flat[arm % axes.size], PALETTE[patterns.index(tuple(pattern))]

@@ -57,8 +57,8 @@ def _censored(rows: pd.DataFrame, event: str, known: np.ndarray) -> np.ndarray:
     flags = labels.places(found, _FLAGS)[places]
     if (strange := (flags < 0) & known).any():
         raise InputError(
-            f"Column {event!r} must be 1 where the event was seen and 0 where the time is censored, "
-            f"but {first_row(strange, cells)}."
+            f"Column {event!r} must be 1 where the event was seen and 0 where the time is "
+            f"censored, but {first_row(strange, cells)}."
         )
     return known & (flags % 2 == 0)
 
