@@ -1,9 +1,13 @@
 import warnings
 from pathlib import Path
+from typing import Annotated, Literal, get_args
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from bayeszoo import FitWarning
+
+Method = Literal["means", "IterativeImputer", "miceforest", "glfm"]
+_SEVERAL = Parameter(consume_multiple=True, negative=())
 
 app = App("benchmarks")
 
@@ -87,6 +91,50 @@ def curves_held_out():
     from benchmarks import curves
 
     curves.held_out()
+
+
+@app.command
+def features_sweep(*rows: int, ours: bool = True):
+    """ibp's sweep beside the GLFM authors' C++; by default on 100, 1,000 and 10,000 images."""
+    from benchmarks import features
+
+    features.sweep(rows or (100, 1000, 10_000), ours)
+
+
+@app.command
+def features_scaling(*rows: int):
+    """ibp's time to a trusted fit, and its memory; by default on 1,000 and 10,000 images."""
+    from benchmarks import features
+
+    features.scaling(rows or (1000, 10_000))
+
+
+@app.command
+def features_held_out(folder: Path, *tables: str, seconds: float = 30, ours: bool = True):
+    """glfm's held-out score against time, beside the C++, on the tables that `imputation` takes."""
+    from benchmarks import features, mixed
+
+    features.held_out(folder, tables or mixed.TABLES, seconds, ours)
+
+
+@app.command
+def imputation(
+    folder: Path,
+    *tables: str,
+    shares: Annotated[tuple[float, ...], _SEVERAL] = (0.1, 0.3, 0.5),
+    methods: Annotated[tuple[Method, ...], _SEVERAL] = get_args(Method),
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+):
+    """glfm beside column means, scikit-learn and miceforest, with these shares of cells hidden.
+
+    The folder holds TABLE.csv.gz, and column_types.csv.gz with the columns table, column and type.
+    """
+    from benchmarks import imputation, mixed
+
+    options = {"draws": draws, "tune": tune, "chains": chains}
+    imputation.compare(folder, tables or mixed.TABLES, shares, methods, **options)
 
 
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
