@@ -51,7 +51,7 @@ def _our_sweep(table):
 
 
 def _their_sweep(table):
-    count = max(1_000_000 // len(table), 20)
+    count = int(np.clip(1_000_000 // len(table), 20, 2000))
     state = glfm_peer.run(table.to_numpy(), ["real"] * table.shape[1], count, _SLOTS[0])
     return state and (count, state.seconds, state.weights[:, 1:, 0].T / state.scale)
 
@@ -180,8 +180,8 @@ def held_out(folder, tables, budget, ours=True):
             results = _ladder(f"{name} | bayeszoo", partial(_our_run, case), 4, budget)
         summaries.append(f"| {name} | {_summary(theirs, results)} |")
     print(
-        "\n| table | C++'s best score | after, s | our last score | after, s | we reach theirs after, s "
-        "| speed |\n" + "|---" * 7 + "|",
+        "\n| table | C++'s best score | after, s | our last score | after, s | "
+        "we reach theirs after, s | speed |\n" + "|---" * 7 + "|",
         *summaries,
         sep="\n",
     )
