@@ -110,11 +110,13 @@ def features_scaling(*rows: int):
 
 
 @app.command
-def features_held_out(folder: Path, *tables: str, seconds: float = 30, ours: bool = True):
+def features_held_out(
+    folder: Path, *tables: str, seconds: float = 30, truncation: int = 30, ours: bool = True
+):
     """glfm's held-out score against time, beside the C++, on the tables that `imputation` takes."""
     from benchmarks import features, mixed
 
-    features.held_out(folder, tables or mixed.TABLES, seconds, ours)
+    features.held_out(folder, tables or mixed.TABLES, seconds, truncation, ours)
 
 
 @app.command
@@ -126,6 +128,7 @@ def imputation(
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
+    truncation: int | None = None,
 ):
     """glfm beside column means, scikit-learn and miceforest, with these shares of cells hidden.
 
@@ -134,6 +137,7 @@ def imputation(
     from benchmarks import imputation, mixed
 
     options = {"draws": draws, "tune": tune, "chains": chains}
+    options |= {"truncation": truncation} if truncation else {}
     imputation.compare(folder, tables or mixed.TABLES, shares, methods, **options)
 
 

@@ -104,8 +104,9 @@ def _their_run(table, slots, length):
     return Result(length, state.seconds, len(state.on) - 1, max(last, averaged), note)
 
 
-def _our_run(case, length):
-    fit, seconds = timed(lambda: case.fit(chains=1, draws=length, tune=length))
+def _our_run(case, truncation, length):
+    options = {"chains": 1, "draws": length, "tune": length, "truncation": truncation}
+    fit, seconds = timed(lambda: case.fit(**options))
     sweeps = 2 * length * bz.steps_for(fit.model)[0].sweeps
     features = float(fit.quantities()["n_features"].mean())
     return Result(sweeps, seconds, features, case.score(_bin_probabilities(case, fit)))
@@ -159,11 +160,12 @@ def _summary(theirs, ours):
 
 
 @threadpool_limits.wrap(1)
-def held_out(folder, tables, budget, ours=True):
+def held_out(folder, tables, budget, truncation, ours=True):
     """The score of a fifth of the cells against the CPU time of one chain.
 
     Our time is the whole `bz.fit` call less compilation, and the C++'s is its sampler's. Scoring is
-    not timed. The C++ has `budget` seconds for each of its two sizes.
+    not timed. The C++ has `budget` seconds for each of its two sizes. Our `truncation` is fixed,
+    as the C++'s is, so that a run is never a refit.
     """
     print("| table | sampler | sweeps | CPU s | features | score | note |\n" + "|---" * 7 + "|")
     summaries = []
@@ -176,8 +178,9 @@ def held_out(folder, tables, budget, ours=True):
         else:
             print(f"| {name} | C++ | | | | | {glfm_peer.SKIPPED} |")
         if ours:
-            case.fit(chains=1, draws=4, tune=1)  # compiles
-            results = _ladder(f"{name} | bayeszoo", partial(_our_run, case), 4, budget)
+            run = partial(_our_run, case, truncation)
+            run(4)  # compiles
+            results = _ladder(f"{name} | bayeszoo", run, 4, budget)
         summaries.append(f"| {name} | {_summary(theirs, results)} |")
     print(
         "\n| table | C++'s best score | after, s | our last score | after, s | "

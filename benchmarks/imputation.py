@@ -182,8 +182,8 @@ def compare(folder, tables, shares, methods, **options):
                     print(f"{start} | | | | | | skipped: {package} is not installed |")
                     continue
                 if name == "glfm":
-                    method(case, chains=2, draws=4, tune=1, truncation=5)  # compiles
                     method = partial(method, **options)
+                    method(case, chains=2, draws=4, tune=1, truncation=5)  # compiles
                 with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
                     (completed, *cdf, note), seconds = timed(partial(method, case))
                 cells = " | ".join(f"{error:.3f}" for error in errors(case, completed))
