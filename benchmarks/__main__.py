@@ -141,5 +141,13 @@ def imputation(
     imputation.compare(folder, tables or mixed.TABLES, shares, methods, **options)
 
 
+@app.command
+def biomarkers(*scenarios: str, share: float = 1.0):
+    """case_control_ibp's error rates and power, on this share of 190 simulated trials."""
+    from benchmarks import trials
+
+    trials.error_rates(scenarios, share)
+
+
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
 app()
