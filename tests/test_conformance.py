@@ -10,6 +10,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.cli import main
@@ -124,7 +125,12 @@ def test_criteria_agree_with_arviz(name, example_fit):
     assert loo.elpd_i.values == pytest.approx(theirs.elpd_i.values, rel=1e-9)
     assert loo.pareto_k.values == pytest.approx(theirs.pareto_k.values, abs=1e-6)
     assert (loo.elpd, loo.se, loo.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
-    assert abs(waic.elpd - loo.elpd) < 1
+    (terms,) = tree["log_likelihood"].data_vars.values()
+    terms = terms.values.reshape(-1, terms.shape[-1])
+    fitted = logsumexp(terms, axis=0) - np.log(len(terms))
+    assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)
+    # The two meet only where a unit has little sway, and WAIC warns where one has much.
+    assert abs(waic.elpd - loo.elpd) < (0.1 * loo.p if waic.warning and loo.p > 50 else 1)
 
 
 def test_saves_and_loads(name, example_fit, tmp_path):

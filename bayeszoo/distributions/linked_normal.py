@@ -145,7 +145,7 @@ class LinkedNormalRV(SymbolicRandomVariable):
             x = x[..., numeric.at].set(y if numeric.real.all() else numeric.value(y))
         for d, link, means, own in _labelled(links, mu, gaps):
             if link.kind == "ordinal":
-                x = x[..., d].set((normal(means, 1.0, 1) > _thresholds(own)).sum(-1))
+                x = x[..., d].set((normal(means, 1.0, 1)[..., 0, None] > _thresholds(own)).sum(-1))
             else:
                 x = x[..., d].set(normal(_all_levels(link, means), 1.0, link.levels).argmax(-1))
         inputs = [rng, size, *parameters]
