@@ -247,11 +247,11 @@ def test_predictions_follow_a_rows_known_cells(fit):
 
 
 def test_leaving_a_cell_out_scores_it_as_hiding_it_does(fit):
-    rows = TABLE.assign(visits=np.nan, grade=np.nan)
-    scores = fit.loo_cells()
-    assert len(scores) == TABLE[MODELLED].notna().sum().sum()
-    for name in ("visits", "grade"):
-        hid = fit.score_cells(TABLE, TABLE.assign(**{name: rows[name]}))["score"]
+    scores = fit.loo_cells(names := ["balance", "visits", "grade"])
+    assert len(scores) == TABLE[names].notna().sum().sum()
+    for name in names:
+        hid = fit.score_cells(TABLE, TABLE.assign(**{name: np.nan}))["score"]
+        assert scores.loc[hid.index, "score"].corr(hid) > 0.95
         assert scores.loc[hid.index, "score"].mean() == pytest.approx(hid.mean(), abs=0.05)
 
 
@@ -275,6 +275,21 @@ def test_pattern_plots(fit):
     ax = plt.subplots()[1]
     assert fit.plot("colour", ax=ax) is ax.figure
     assert sum(bar.get_height() for bar in ax.containers[1]) == pytest.approx(1)
+
+
+def test_the_patterns_add_up_to_the_data_with_features_left_unlisted(fit):
+    partial = type(fit)(fit.recipe, fit.model, fit.idata, fit.run)
+    alignment, given = fit._alignment[0], (fit._buffets, np.ones((1, len(TABLE)), bool))
+    first = type(alignment)(alignment.buffet[:1], alignment.slots[:, :1], alignment.signs[:, :1])
+    partial._alignment = first, first.apply(fit.row_draws(), *given)
+    data, *patterns = (
+        [bar.get_height() for bar in bars] for bars in partial.plot("colour").axes[0].containers
+    )
+    shares = partial.patterns()["size"] / len(TABLE)
+    assert shares.to_numpy() @ patterns == pytest.approx(data, abs=0.035)
+    pd.testing.assert_series_equal(
+        partial.effects().iloc[0], fit.effects().iloc[0], rtol=0.05, atol=0.02
+    )
 
 
 def test_awkward_tables_are_saved_and_refitted(tmp_path):

@@ -68,6 +68,11 @@ class Columns:
             raise unknown("modelled column", name, self.names)
         return self.names.index(name)
 
+    def positions(self, names: Any) -> list[int]:
+        """The places of one or several columns; of all, if `names` is None."""
+        check_names(names := self.names if names is None else as_list(names))
+        return [self.position(name) for name in names]
+
     def encode_one(self, rows: pd.DataFrame, name: Hashable) -> np.ndarray:
         """A column as floats: its numbers, or the codes of levels; NaN where a cell is missing."""
         if name in self.levels:

@@ -13,10 +13,11 @@ import xarray as xr
 from bayeszoo.datasets.columns import first_row
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share
+from bayeszoo.inference import row_latents
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.psis import leave_one_out, log_mean_exp
 from bayeszoo.inference.sampling import ARRAY_BYTES, generator
-from bayeszoo.inference.units import check_size
+from bayeszoo.inference.units import BLOCK_CELLS, check_size
 from bayeszoo.models.features._columns import Columns
 from bayeszoo.models.features._draws import RowDraws
 from bayeszoo.models.features._fit import FeatureFit
@@ -263,21 +264,32 @@ class CompletingFit(FeatureFit):
             results[some, column, 1:] = law.ranks(x)
         return self._by_cell(table, hidden, results, ["score", "below", "at"])
 
-    def loo_cells(self) -> pd.DataFrame:
+    def loo_cells(self, columns: Any = None) -> pd.DataFrame:
         """Each known cell's log predictive `score` given all the others, without refitting.
 
-        By Pareto-smoothed importance sampling. A cell that alone decides one of its row's features
-        gets too high a score, which `pareto_k` does not always show; hiding cells and calling
-        `score_cells` is the safer test.
+        Under a draw, a cell's likelihood is its row's over that of the rest of the row, both with
+        the features summed out. Pareto-smoothed importance sampling does the rest. Each of the
+        `columns`, by default all, costs one such sum for every row.
         """
-        inputs = self.inputs(self.data, outcomes=True)
-        cells = inputs["cells"]
-        censored, results = inputs.get("censored", 0 * cells) == 1, np.empty((*cells.shape, 2))
-        for some, column, law in self._laws(self.data, known := ~np.isnan(cells)):
-            if len(law) < _FEWEST_DRAWS:
-                raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, not {len(law)}.")
-            terms = law.log_likelihood(cells[some, column], censored[some, column])
-            results[some, column] = np.column_stack(leave_one_out(terms.T))
+        kept = self.idata.children[row_latents.GROUP]
+        population = self._population.take(self._positions(kept))
+        if (draws := len(population.size)) < _FEWEST_DRAWS:
+            raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
+        values, chosen = self._values(None), self.columns.positions(columns)
+        known = ~np.isnan(values["cells"]) & np.isin(np.arange(len(self.links)), chosen)
+        results, size = np.empty((*known.shape, 2)), BLOCK_CELLS // 4 // draws
+
+        def terms(rows: np.ndarray, without: Any) -> np.ndarray:
+            own = {name: value[rows] for name, value in values.items()}
+            own["cells"][:, without] = np.nan
+            return self._sum_out(population, own)[0].T
+
+        for rows in np.split(np.arange(len(known)), range(size, len(known), size)):
+            whole = terms(rows, [])
+            for column in np.flatnonzero(known[rows].any(0)):
+                some = known[rows, column]
+                ratios = whole[some] - terms(rows[some], column)
+                results[rows[some], column] = np.column_stack(leave_one_out(ratios))
         lines = self._by_cell(self.data, known, results, ["score", "pareto_k"])
         if high := int((lines["pareto_k"] > 0.7).sum()):
             message = (

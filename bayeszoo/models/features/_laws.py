@@ -14,8 +14,6 @@ from bayeszoo.inference.units import BLOCK_CELLS
 if TYPE_CHECKING:
     from bayeszoo.models.features._draws import RowDraws
 
-_NOISE = np.linspace(-4.5, 4.5, 46)  # a rule for expectations
-_MASSES = softmax(-(_NOISE**2) / 2)
 _TINY = 1e-300
 
 
@@ -157,4 +155,9 @@ class Law:
         """(draw, row): a numeric cell's mean."""
         if self.link.kind == "real":
             return self.means[..., 0]
-        return self.link.value(self.means + self.sigma[..., None] * _NOISE) @ _MASSES
+        # A trapezoid rule, which needs more nodes for the steps of small counts.
+        stepped = self.link.kind == "count" and self.link.unit < 20
+        noise = np.linspace(-5, 5, 41 if stepped else 11)
+        return self.link.value(self.means + self.sigma[..., None] * noise) @ softmax(
+            -(noise**2) / 2
+        )

@@ -1,5 +1,6 @@
 """What can be asked of a feature model of mixed types."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_EFFECT_DRAWS, _EFFECT_ROWS = 200, 32
+_EFFECT_DRAWS, _EFFECT_ROWS = 200, 48
+_EFFECT_STARTS = 10  # a stream of random numbers
 _NAMED = 12  # columns in one sentence of the display
 
 
@@ -54,20 +56,22 @@ class MixedFit(CompletingFit):
     @cached_property
     def _effects(self) -> list[np.ndarray]:
         """For each feature, its (draw, heading) effects in some of the draws that have it."""
-        aligned, effects = self.aligned, []
-        (_, rows, features), fixed = aligned.on.shape, aligned.bias.shape[1]
-        steps = ((np.arange(_EFFECT_ROWS) + 0.5) * rows / _EFFECT_ROWS).astype(int)
+        aligned, fitted, effects = self.aligned, self.row_draws(), []
         # Rows at even steps through a draw's sorted patterns stand for them all.
-        typical = np.array(
-            [on[np.lexsort([np.zeros(rows), *on.T[::-1]])[steps]] for on in aligned.on]
-        )
-        for k in range(features):
-            draws = np.flatnonzero(aligned.found[:, k])
-            draws = draws[:: -(-len(draws) // _EFFECT_DRAWS)]
-            design = np.pad(typical[draws], [(0, 0), (0, 0), (fixed, 0)], constant_values=True)
-            design = np.tile(design, (1, 2, 1))
-            design[..., fixed + k] = np.arange(2 * _EFFECT_ROWS) < _EFFECT_ROWS
-            both = RowDraws(aligned.shared.take(draws), design)
+        starts, rows = self._rng(_EFFECT_STARTS).random((len(aligned.on), 1)), len(self.data)
+        steps = ((np.arange(_EFFECT_ROWS) + starts) * rows / _EFFECT_ROWS).astype(int)
+        orders = (np.lexsort([np.arange(rows), *on.T[::-1]]) for on in aligned.on)
+        typical = np.array([order[own] for order, own in zip(orders, steps, strict=True)])
+        for k, found in enumerate(aligned.found.T):
+            draws = np.flatnonzero(found)[:: -(-found.sum() // _EFFECT_DRAWS)]
+            at = draws[:, None], np.tile(typical[draws], 2)
+            # The rows keep all their other features, and one more slot switches this one.
+            switch = (np.arange(2 * _EFFECT_ROWS) < _EFFECT_ROWS) * 1 - aligned.on[*at, k]
+            shared = fitted.shared.take(draws)
+            weights = np.hstack([shared.weights, aligned.weights[draws, k, None]])
+            both = RowDraws(
+                replace(shared, weights=weights), np.dstack([fitted.design[at], switch])
+            )
             means = [_expected(Law.of(both, d, link)) for d, link in enumerate(self.links)]
             on, off = np.split(np.concatenate(means, axis=-1), 2, axis=1)
             effects.append((on - off).mean(1))

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from bayeszoo.datasets.columns import as_list, check_names
+from bayeszoo.distributions.links import spans
 from bayeszoo.errors import check_count
 from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+from bayeszoo.models.features._draws import RowDraws
 from bayeszoo.models.features._laws import Law
 
 if TYPE_CHECKING:
@@ -20,17 +21,35 @@ if TYPE_CHECKING:
 _PANELS = 16
 _BARS = 12  # levels in one panel
 _BINS, _POINTS = 24, 150
+_MEMBERS = 1500
 _GREY = "0.85"
 _LONGEST = 18  # characters of a level's label
 
 
-def _bars(ax: Axes, law: Law, known: np.ndarray, labels: list[Any]) -> None:
+def _members(on: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """(2, case): draws, and in each a row that has this pattern of the listed features."""
+    cases = np.flatnonzero((on == pattern.astype(bool)).all(-1))
+    chosen = np.random.default_rng(0).choice(cases, _MEMBERS)
+    return np.array(np.unravel_index(chosen, on.shape[:2]))
+
+
+def _law(fitted: RowDraws, column: int, draws: np.ndarray, rows: np.ndarray) -> Law:
+    """The law of one of these rows, taken at random. Their unlisted features spread it too."""
+    shared, design = fitted.shared, fitted.design[draws, rows, None]
+    own = spans([link.width for link in shared.links])[column]
+    means = design @ shared.weights[..., own][draws]
+    sigma, thresholds = fitted.sigma(column)[draws, None], fitted.thresholds(column)[draws]
+    return Law(shared.links[column], means, sigma, thresholds)
+
+
+def _bars(ax: Axes, laws: list[Law], known: np.ndarray, labels: list[Any]) -> None:
     """Levels or small counts; of many categories, the commonest."""
     shares = np.bincount(known.astype(int), minlength=len(labels)) / len(known)
     shown = np.arange(len(labels))
-    if law.link.kind == "categorical":
+    if laws[0].link.kind == "categorical":
         shown = np.sort(np.argsort(-shares, kind="stable")[:_BARS])
-    heights, places = law.predictive(shown.astype(float)), np.arange(len(shown))
+    heights = [law.predictive(shown.astype(float))[0] for law in laws]
+    places = np.arange(len(shown))
     ax.bar(places, shares[shown], 0.9, color=_GREY)
     for i, own in enumerate(heights):
         width = 0.75 / len(heights)
@@ -43,9 +62,9 @@ def _bars(ax: Axes, law: Law, known: np.ndarray, labels: list[Any]) -> None:
     ax.set_xticks(places[::every], texts[::every], fontsize="small", **slant if crowded else {})
 
 
-def _curves(ax: Axes, law: Law, known: np.ndarray) -> None:
+def _curves(ax: Axes, laws: list[Law], known: np.ndarray) -> None:
     """A histogram, and each pattern's chance of a window as wide as a bin."""
-    link, evenly = law.link, (np.arange(len(known)) * 0.618034) % 1
+    link, evenly = laws[0].link, (np.arange(len(known)) * 0.618034) % 1
     # A count is spread up to the next, and a 0 up to its limit, so that bins need not be whole.
     top = 1.0 if link.kind == "count" else link.limit
     bottom = top / 2 * link.log
@@ -53,10 +72,10 @@ def _curves(ax: Axes, law: Law, known: np.ndarray) -> None:
         spread = known + evenly * (link.kind == "count")
         known = np.where(known == 0, bottom + evenly * (top - bottom), spread)
 
-    def below(x: np.ndarray) -> np.ndarray:
-        if top and x < top:
-            return below(np.array([top])) * (x - bottom) / (top - bottom)
-        return law.ranks(x)[:, 0]
+    def below(law: Law, x: np.ndarray) -> np.ndarray:
+        if not top:
+            return law.ranks(x)[:, 0]
+        return law.ranks(x.clip(top))[:, 0] * ((x - bottom) / (top - bottom)).clip(max=1)
 
     there, back = (np.log, np.exp) if link.log else (np.asarray, np.asarray)
     if link.log:
@@ -66,20 +85,23 @@ def _curves(ax: Axes, law: Law, known: np.ndarray) -> None:
         ax.xaxis.set_major_locator(MaxNLocator(4) if narrow else LogLocator(numticks=4))
         ax.xaxis.set_minor_locator(NullLocator())
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(4))
-    edges, width = np.linspace(there(known.min()), there(known.max()), _BINS + 1, retstep=True)
+        ax.xaxis.set_major_locator(MaxNLocator(4 if np.abs(known).max() < 1e5 else 3))
+    # A few far values would squeeze all the others into one bin.
+    least, low, high, most = np.quantile(there(known), [0, 0.01, 0.99, 1])
+    reach = (high - low) / 2 or np.inf
+    ends = max(least, low - reach), min(most, high + reach)
+    edges, width = np.linspace(*ends, _BINS + 1, retstep=True)
     shares = np.histogram(there(known), edges)[0] / len(known)
     ax.stairs(shares, back(edges), fill=True, color=_GREY)
     starts = np.linspace(edges[0], edges[-2], _POINTS)
-    low, high = (np.array([*map(below, back(ends)[:, None])]) for ends in (starts, starts + width))
-    for own, colour in zip((high - low).T, PALETTE, strict=False):
+    for law, colour in zip(laws, PALETTE, strict=False):
+        own = below(law, back(starts + width)) - below(law, back(starts))
         ax.plot(back(starts + width / 2), own, color=colour, lw=1.6)
 
 
 def _chosen(fit: "MixedFit", columns: Any) -> list[int]:
     if columns is not None:
-        check_names(names := as_list(columns))
-        return [fit.columns.position(name) for name in names]
+        return fit.columns.positions(columns)
     explained = fit.quantities()["explained"].mean(("chain", "draw")).values
     return sorted(np.argsort(-explained, kind="stable")[:_PANELS].tolist())
 
@@ -89,21 +111,21 @@ def pattern_plot(fit: "MixedFit", columns: Any, most: int, ax: Axes | None) -> F
     check_count("patterns", most, 1, len(PALETTE))
     shown, patterns, aligned = _chosen(fit, columns), fit.patterns(most), fit.aligned
     on = patterns[aligned.names].to_numpy(int)
-    draws = aligned.at(np.pad(on, [(0, 0), (aligned.bias.shape[1], 0)], constant_values=1))
-    cells = fit.columns.encode(fit.data)
+    cells, fitted = fit.columns.encode(fit.data), fit.row_draws()
+    members = [_members(aligned.on, pattern) for pattern in on]
     across = min(len(shown), 3 if len(shown) in (5, 6, 9) else 4)
     with canvas(ax, across, math.ceil(len(shown) / across)) as axes:
         for panel in axes.flat[len(shown) :]:
             panel.remove()
         for panel, d in zip(axes.flat, shown, strict=False):
             name, link, known = fit.columns.names[d], fit.links[d], cells[~np.isnan(cells[:, d]), d]
-            law = Law.of(draws, d, link)
+            laws = [_law(fitted, d, *cases) for cases in members]
             if link.labelled:
-                _bars(panel, law, known, fit.columns.levels[name])
+                _bars(panel, laws, known, fit.columns.levels[name])
             elif link.kind == "count" and known.max() < _BARS:
-                _bars(panel, law, known, list(range(int(known.max()) + 1)))
+                _bars(panel, laws, known, list(range(int(known.max()) + 1)))
             else:
-                _curves(panel, law, known)
+                _curves(panel, laws, known)
             panel.set(xlabel=str(name), ylim=(0, None))
         for panel in axes[:, 0]:
             panel.set_ylabel("share of rows")
