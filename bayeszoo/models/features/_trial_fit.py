@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_RESAMPLES, _REFITS = 10, 11
+_RESAMPLES, _REFITS = 12, 11  # streams of random numbers
 _MEMBERS = 2_000  # pairs of a draw and a member behind a subpopulation's law
 
 
