@@ -10,6 +10,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.cli import main
@@ -19,6 +20,7 @@ from bayeszoo.models.features._laws import Law
 from bayeszoo.registry import catalogue, lookup
 
 SHIPPED = [name for name, (family, _) in catalogue().items() if family != "user"]
+MIXED = ("glfm", "case_control_ibp")
 pytestmark = [
     pytest.mark.parametrize("name", SHIPPED),
     pytest.mark.filterwarnings("ignore:.* is unreliable"),
@@ -47,11 +49,13 @@ def test_builds_a_plain_graph(name):
 
 
 def test_simulates_data_that_it_accepts(name):
-    data, truth = bz.simulate(name, rows=40, random_seed=1)
+    # Under its wide bias a column of labels often comes out constant, which no model accepts.
+    given = {"rows": 40, "random_seed": 1, "priors": {"bias": 0} if name in MIXED else None}
+    data, truth = bz.simulate(name, **given)
     model = bz.build(name, data, **bz.example(name)[1])
     assert len(data) == 40
     assert {rv.name for rv in model.free_RVs} <= set(truth)
-    assert data.equals(bz.simulate(name, rows=40, random_seed=1).data)
+    assert data.equals(bz.simulate(name, **given).data)
 
 
 def test_example_is_ok_by_default(name, example_fit):
@@ -124,7 +128,12 @@ def test_criteria_agree_with_arviz(name, example_fit):
     assert loo.elpd_i.values == pytest.approx(theirs.elpd_i.values, rel=1e-9)
     assert loo.pareto_k.values == pytest.approx(theirs.pareto_k.values, abs=1e-6)
     assert (loo.elpd, loo.se, loo.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
-    assert abs(waic.elpd - loo.elpd) < 1
+    (terms,) = tree["log_likelihood"].data_vars.values()
+    terms = terms.values.reshape(-1, terms.shape[-1])
+    fitted = logsumexp(terms, axis=0) - np.log(len(terms))
+    assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)
+    # The two meet only where a unit has little sway, and WAIC warns where one has much.
+    assert abs(waic.elpd - loo.elpd) < (0.1 * loo.p if waic.warning and loo.p > 50 else 1)
 
 
 def test_saves_and_loads(name, example_fit, tmp_path):

@@ -51,7 +51,7 @@ def _enlarged(result: Fit, trace_bytes: int) -> Recipe | None:
     if not (truncation and truncation.binds):
         return None
     for factor in range(most, 1, -1):
-        options = result.options | {"truncation": factor * truncation.size}
+        options = result.options | {truncation.option: factor * truncation.size}
         larger = replace(result.recipe, options=options)
         # Refused past a model's limit, or if the user's priors are sized for this truncation.
         with suppress(InputError):
@@ -71,6 +71,11 @@ def run_recipe(
     for name in latents:
         if name in recipe.priors:
             raise InputError(f"{name!r} cannot be replaced in a fit; use `build` and `sample`.")
+    for name in methods:
+        if recipe.options.get(name) is True:  # an option may stand for the method of its name
+            if method not in ("auto", name):
+                raise InputError(f"Option {name!r} cannot be used with method {method!r}.")
+            method = name
     model = recipe.build()
     run: dict[str, Any] = {
         "method": method,
@@ -81,7 +86,7 @@ def run_recipe(
     # What a fit draws later on, such as labels, must not change when it is saved and loaded.
     run["seed"] = int(copy.deepcopy(rng).integers(2**62))
     if method in methods:
-        draws = settings.draws or 1000
+        draws = settings.draws or methods[method].draws
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
@@ -157,7 +162,8 @@ def fit(
         if it binds.
     """
     settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
-    enlargements = ENLARGEMENTS if options.get("truncation") is None else 0
+    chosen = any(key.endswith("truncation") and value for key, value in options.items())
+    enlargements = 0 if chosen else ENLARGEMENTS
     result = run_recipe(Recipe.of(name, data, priors, options), settings, method, rng, enlargements)
     if not result.diagnose().ok:
         warnings.warn(f"{name}: {result.diagnose()}", FitWarning, stacklevel=2)

@@ -47,7 +47,7 @@ class FeatureFit(Fit):
     """A posterior over which rows have which features, and what each feature adds."""
 
     parts: ClassVar[tuple[Part, ...]] = (Part("z", "", "bias", None),)
-    row_latents = ("z",)
+    row_latents: ClassVar[tuple[str, ...]] = ("z",)
 
     beam = 64
     """The most patterns of features that are weighed for one row under one draw."""
@@ -219,7 +219,10 @@ class FeatureFit(Fit):
     def truncation(self) -> Truncation:
         """It binds where a buffet has two unused slots or fewer."""
         sizes = [self._variable(f"{part.prefix}size") for part in self._parts]
-        pressed = [Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean())) for s in sizes]
+        pressed = [
+            Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean()), f"{p.prefix}truncation")
+            for s, p in zip(sizes, self._parts, strict=True)
+        ]
         return next((own for own in pressed if own.binds), pressed[0])
 
     def longest_run(self) -> int:

@@ -1,5 +1,6 @@
 """What can be asked of a feature model of mixed types."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_EFFECT_DRAWS, _EFFECT_ROWS = 200, 32
+_EFFECT_DRAWS, _EFFECT_ROWS = 200, 48
+_EFFECT_STARTS = 10  # a stream of random numbers
 _NAMED = 12  # columns in one sentence of the display
 
 
@@ -25,7 +27,7 @@ def _listed(names: list[Any]) -> str:
     return ", ".join(map(str, names[:_NAMED])) + f" and {more:,} more" * (more > 0)
 
 
-def _expected(law: Law) -> np.ndarray:
+def expected(law: Law) -> np.ndarray:
     """(draw, row, heading): the mean of a number or a level's rank, or each category's chance."""
     if law.link.kind == "categorical":
         return law.probabilities()[..., int(law.link.levels == 2) :]
@@ -54,21 +56,23 @@ class MixedFit(CompletingFit):
     @cached_property
     def _effects(self) -> list[np.ndarray]:
         """For each feature, its (draw, heading) effects in some of the draws that have it."""
-        aligned, effects = self.aligned, []
-        (_, rows, features), fixed = aligned.on.shape, aligned.bias.shape[1]
-        steps = ((np.arange(_EFFECT_ROWS) + 0.5) * rows / _EFFECT_ROWS).astype(int)
+        aligned, fitted, effects = self.aligned, self.row_draws(), []
         # Rows at even steps through a draw's sorted patterns stand for them all.
-        typical = np.array(
-            [on[np.lexsort([np.zeros(rows), *on.T[::-1]])[steps]] for on in aligned.on]
-        )
-        for k in range(features):
-            draws = np.flatnonzero(aligned.found[:, k])
-            draws = draws[:: -(-len(draws) // _EFFECT_DRAWS)]
-            design = np.pad(typical[draws], [(0, 0), (0, 0), (fixed, 0)], constant_values=True)
-            design = np.tile(design, (1, 2, 1))
-            design[..., fixed + k] = np.arange(2 * _EFFECT_ROWS) < _EFFECT_ROWS
-            both = RowDraws(aligned.shared.take(draws), design)
-            means = [_expected(Law.of(both, d, link)) for d, link in enumerate(self.links)]
+        starts, rows = self._rng(_EFFECT_STARTS).random((len(aligned.on), 1)), len(self.data)
+        steps = ((np.arange(_EFFECT_ROWS) + starts) * rows / _EFFECT_ROWS).astype(int)
+        orders = (np.lexsort([np.arange(rows), *on.T[::-1]]) for on in aligned.on)
+        typical = np.array([order[own] for order, own in zip(orders, steps, strict=True)])
+        for k, found in enumerate(aligned.found.T):
+            draws = np.flatnonzero(found)[:: -(-found.sum() // _EFFECT_DRAWS)]
+            at = draws[:, None], np.tile(typical[draws], 2)
+            # The rows keep all their other features, and one more slot switches this one.
+            switch = (np.arange(2 * _EFFECT_ROWS) < _EFFECT_ROWS) * 1 - aligned.on[*at, k]
+            shared = fitted.shared.take(draws)
+            weights = np.hstack([shared.weights, aligned.weights[draws, k, None]])
+            both = RowDraws(
+                replace(shared, weights=weights), np.dstack([fitted.design[at], switch])
+            )
+            means = [expected(Law.of(both, d, link)) for d, link in enumerate(self.links)]
             on, off = np.split(np.concatenate(means, axis=-1), 2, axis=1)
             effects.append((on - off).mean(1))
         return effects
@@ -87,6 +91,9 @@ class MixedFit(CompletingFit):
         )
         return pd.DataFrame(np.reshape(values, (-1, len(headings))), self._names(), headings)
 
+    def _unmodelled(self) -> list[Any]:
+        return [name for name in self.data.columns if name not in self.columns.names]
+
     def _reading(self) -> list[str]:
         """Sentences on what was chosen for the columns."""
         columns, parts = self.columns, []
@@ -97,7 +104,7 @@ class MixedFit(CompletingFit):
         notes: dict[str, list[Any]] = {
             "On a log scale": [name for name, link in links.items() if link.log],
             "Zero means below a limit": [f"{n} ({k.limit:g})" for n, k in links.items() if k.limit],
-            "Not modelled": [name for name in self.data.columns if name not in links],
+            "Not modelled": self._unmodelled(),
         }
         parts += [f"{note}: {_listed(names)}." for note, names in notes.items() if names]
         lines = [" ".join(parts) + " See types(); the option `types` overrides."]
