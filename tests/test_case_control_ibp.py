@@ -23,7 +23,7 @@ def fit(table, **options):
 
 
 def claims(table):
-    return table["label"][table["label"] != "neither"].to_dict()
+    return table["label"][table["label"] != "no claim"].to_dict()
 
 
 @pytest.fixture(scope="module")
@@ -98,14 +98,16 @@ def test_planted_markers_get_their_labels(example):
 
 
 def test_a_baseline_marker_of_response_is_predictive_though_its_feature_is_global(brief_refits):
-    result = fit(trial(baseline=True, random_seed=1))
+    table = trial(baseline=True, random_seed=1)
+    table["sum"] = np.log(table["afp"]) + 2 * np.log(table["interferon"])
+    result = fit(table)
     assert set(result.shares()["kind"]) == {"global"}
-    assert claims(result.biomarkers()) == PLANTED
+    assert claims(result.biomarkers()) == PLANTED | {"sum": "both"}
 
 
 def test_no_claim_comes_of_a_constant_effect_or_of_correlation_alone(brief_refits):
     table = trial(effect="constant", baseline=True, correlation=0.5, truth=True, random_seed=2)
-    # Nobody's echo says anything about the outcome, but on average it follows the advanced.
+    # This marker follows the advanced subgroup, yet is uncorrelated with the outcome.
     rng, time = np.random.default_rng(0), np.log(table["pfs"])
     spread = time - time.groupby([table["arm"], table["advanced"]]).transform("mean")
     slope = table["advanced"].var() / spread.var()

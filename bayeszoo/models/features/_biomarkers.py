@@ -21,7 +21,7 @@ _DRAWS, _RESAMPLES = 200, 100
 _FOUND = 0.8
 _REFIT = Settings(draws=100, tune=100, chains=1, progressbar=False)
 _PERMUTATIONS = 2_000, 100_000  # the fewest and the most
-_LABELS = np.array(["neither", "prognostic", "predictive", "both"])
+_LABELS = np.array(["no claim", "prognostic", "predictive", "both"])
 
 
 class Feature(NamedTuple):

@@ -146,7 +146,7 @@ class TrialFit(MixedFit):
     def biomarkers(
         self, mode: str = "calibrated", *, fdr: float = 0.1, folds: int = 5, random_seed: Any = None
     ) -> pd.DataFrame:
-        """Label each marker "prognostic", "predictive", "both" or "neither".
+        """Label each marker "prognostic", "predictive", "both" or "no claim".
 
         A claim needs a `feature` that is tied to the marker and shifts the outcome. Beside it is
         the `interaction`: how much more the outcome (for a time, its logarithm) rises with one sd

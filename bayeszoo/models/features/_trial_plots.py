@@ -29,8 +29,8 @@ def kaplan_meier(
     shares = np.cumprod(1 - np.bincount(place, weights * events) / at_risk.clip(1e-12))
     passed = np.searchsorted(when, grid, "right")
     followed = np.append(at_risk, 0)[passed] >= 0.5
-    shares = np.append(1, shares)[passed]
-    return np.where(followed | (shares < 0.05), shares, np.nan)
+    # One point past the end shows the last drop.
+    return np.where(np.append(True, followed[:-1]), np.append(1, shares)[passed], np.nan)
 
 
 def _refuse(columns: Any) -> None:
@@ -78,9 +78,9 @@ def outcomes(fit: "TrialFit", columns: Any, ax: Axes | None) -> Figure:
             panel.plot(grid, above, style, color=colour, lw=2, label=label)
             seen = kaplan_meier(values[known], ~observed.censored[known], members[known], grid)
             panel.step(grid, seen, color=colour, lw=0.8, alpha=0.7, where="post")
-        for panel, arm_name in zip(axes.flat, fit.arms, strict=False):
+        for panel, role, name in zip(axes.flat, ("control", "treated"), fit.arms, strict=False):
             panel.set(xlabel=str(fit.options["outcome"]), xlim=(low, grid[-1]), ylim=(0, 1.02))
-            panel.set_title(str(arm_name) if ax is None else "")
+            panel.set_title(f"{role}: {name}" if ax is None else "")
             if panel.lines:
                 panel.legend(title="features (patients)", fontsize="small", loc="best")
         axes[0, 0].set_ylabel("share above: model, and data in steps")
