@@ -16,7 +16,7 @@ import bayeszoo as bz
 # check later how well they are filled in.
 
 # %%
-penguins = bz.datasets.load("penguins").drop(columns="year")
+penguins = bz.datasets.load("penguins").drop(columns=["island", "year"])
 hidden = np.random.default_rng(1).random(penguins.shape) < 0.1
 gappy = penguins.mask(hidden)
 gappy.head()
