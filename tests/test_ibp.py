@@ -73,7 +73,7 @@ def test_features_are_aligned_oriented_and_in_the_datas_units(planted):
         weights[[0, 2, 1]] * [[1], [-1], [1]], abs=0.3
     )
     on = np.column_stack([z[:, 0], ~z[:, 2], z[:, 1]])
-    assert fit.activations().to_numpy() == pytest.approx(on, abs=0.2)
+    assert fit.activations().to_numpy() == pytest.approx(1.0 * on, abs=0.2)
     assert list(fit.activations().index) == list(fit.data.index)
     assert fit.shares()["share"].to_numpy() == pytest.approx(on.mean(0), abs=0.01)
     assert fit.aligned.bias.mean(0)[0] == pytest.approx(100 + weights[2], abs=0.2)

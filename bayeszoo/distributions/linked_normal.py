@@ -28,7 +28,7 @@ def level_probabilities(link: Link, mu: np.ndarray) -> np.ndarray:
     if link.levels == 2:
         return ndtr(leads[..., [0, 1], [1, 0]] / np.sqrt(2))
     leads[..., range(link.levels), range(link.levels)] = np.inf
-    return sum(mass * ndtr(u + leads).prod(-1) for u, mass in zip(NODES, MASSES, strict=True))
+    return np.stack([ndtr(u + leads).prod(-1) for u in NODES], -1) @ MASSES
 
 
 class _Numeric:

@@ -240,7 +240,7 @@ class Sampler:
         values = over_draws(model.replace_rvs_by_values(wanted), given, shape[0] * shape[1])
         drawn |= {variable.name: value for variable, value in zip(wanted, values, strict=True)}
         posterior = {
-            name: np.require(drawn[name], requirements="CW").reshape(*shape, *drawn[name].shape[1:])
+            name: np.require(drawn[name], None, ["C", "W"]).reshape(*shape, *drawn[name].shape[1:])
             for name in (variable.name for variable in self._recorded)
         }
         stats = {

@@ -48,6 +48,14 @@ def test_joint(case, count):
     assert min(moved.values()) > 0.4
 
 
+def test_joint_with_the_moves_on_whole_features_alone():
+    def only_moves(step):
+        step.schedule = dict.fromkeys(("complement", "xor", "split", "birth", "switch"), 4)
+
+    for case in ("real", "trial"):
+        assert max(shifts(case, 1000, change=only_moves)[0].values()) < LIMIT
+
+
 def test_joint_test_sees_a_wrong_count_of_rows():
     def miscount(step):
         def problem():

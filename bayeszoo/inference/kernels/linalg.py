@@ -5,8 +5,9 @@ from typing import Any
 
 from numba import types
 from numba.extending import overload
+from numpy.typing import NDArray
 
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline
+from bayeszoo.inference.kernels.jit import Floats, inline
 
 type Layout = tuple[int | tuple[int, ...], int | tuple[int, ...]]
 
@@ -38,7 +39,7 @@ def extent(layout: Layout) -> tuple[int, int]:
 
 
 @inline
-def copy[A: (Floats, Ints)](source: A, target: A) -> None:
+def copy(source: NDArray[Any], target: NDArray[Any]) -> None:
     """`target[...] = source` for contiguous arrays, without Numba's temporary."""
     for i in range(source.size):
         target.flat[i] = source.flat[i]

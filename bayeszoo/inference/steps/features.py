@@ -99,7 +99,7 @@ class FeatureStep(LikelihoodStep[FeatureGraph]):
 
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:
         """No features yet: while tuning, each chain meets the rows in an order of its own."""
-        alphas = {r: np.float64(4.0 if chain % 2 else 0.5) for r in decoded if "alpha" in r}
+        alphas = {r: np.array(4.0 if chain % 2 else 0.5) for r in decoded if "alpha" in r}
         return alphas | {
             role: np.zeros_like(value) + self.terms.get(role.replace("weights", "centre"), 0)
             for role, value in decoded.items()

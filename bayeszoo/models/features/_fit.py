@@ -102,13 +102,12 @@ class FeatureFit(Fit):
         noise = np.ones((len(size), len(numeric)))
         if any(numeric):
             noise[:, numeric] = self._variable("sigma").reshape(len(size), -1)
-        return Population(
-            *(self.links, np.concatenate(weights, axis=1), noise),
-            self._variable("gaps") if "gaps" in self.model.named_vars else noise[:, :0],
-            *(size, np.hstack(log_shares), 1 - rng.random((*size.shape, 2)), len(self.data)),
-        )
+        gaps = self._variable("gaps") if "gaps" in self.model.named_vars else noise[:, :0]
+        shared = self.links, np.concatenate(weights, axis=1), noise, gaps
+        luck = 1 - rng.random((*size.shape, 2))
+        return Population(*shared, size, np.hstack(log_shares), luck, len(self.data))
 
-    def _positions(self, draws: xr.Dataset | xr.DataTree) -> np.ndarray:
+    def _positions(self, draws: xr.Dataset) -> np.ndarray:
         """Of some of the posterior's draws, with the chains laid end to end."""
         length = self.idata["posterior"].sizes["draw"]
         return (draws["chain"].values[:, None] * length + draws["draw"].values).ravel()
@@ -124,7 +123,7 @@ class FeatureFit(Fit):
 
         They go with the stored draws of the features or, if `draws="all"`, with every draw.
         """
-        kept, population = self.idata[row_latents.GROUP], self._population
+        kept, population = self.idata[row_latents.GROUP].to_dataset(), self._population
         population = population if draws else population.take(self._positions(kept))
         values = self._values(None if rows is None else self.new_rows(rows))
         shape = len(population.size), len(values["cells"]), population.weights.shape[1]
@@ -198,7 +197,7 @@ class FeatureFit(Fit):
         at least 5% of the rows have and as many lack.
         """
         posterior, found = self.idata["posterior"].to_dataset(), {}
-        eligible, signal = self._eligible(self._values(None), self._parts), 0.0
+        eligible, signal = self._eligible(self._values(None), self._parts), np.zeros(())
         for part, rows in zip(self._parts, eligible.sum(1), strict=True):
             share = self._variable(f"{part.prefix}size") / max(rows, 1)
             found[f"n_{part.prefix}features"] = self._by_draw((share > 0).sum(1))
@@ -208,7 +207,7 @@ class FeatureFit(Fit):
             names = (f"{part.prefix}{name}" for name in ("alpha", "weight_sd"))
             found |= {name: posterior[name] for name in names if name in posterior}
             weights = self._variable(f"{part.prefix}weights")
-            signal += np.einsum("sk,skl,skl->sl", share * (1 - share), weights, weights)
+            signal = signal + np.einsum("sk,skl,skl->sl", share * (1 - share), weights, weights)
         found |= {name: posterior[name] for name in ("sigma", "gaps") if name in posterior}
         widths = [link.width for link in self.links]
         signal = np.add.reduceat(signal, np.cumsum([0, *widths[:-1]]), axis=1) / widths

@@ -59,6 +59,7 @@ def _advance(
                 for _ in range(tries[SWEEP]):
                     collapsed.sweep(rng, cells, prior, state, work)
                     regression.tally(state, work)
+                regression.anchor_noise(prior, state, work)
                 for b in range(len(state.alpha)):
                     for i in range(tries[COMPLEMENT] + tries[XOR]):
                         moves.recode(rng, cells, prior, state, work, b, i < tries[XOR])
@@ -66,6 +67,7 @@ def _advance(
                         moves.split_or_merge(rng, cells, prior, state, work, b, i < tries[BIRTH])
                     for _ in range(tries[SWITCH] * prior.nested[b]):
                         moves.switch(rng, cells, prior, state, work, b)
+                regression.log_joint(cells, prior, state, work)  # sigma may be a refused move's
                 regression.draw_weights(rng, cells, prior, state, work)
             for _ in range(tries[RESPELL]):
                 synonyms.respell_rows(rng, prior, state, work)
@@ -108,7 +110,7 @@ class Chain:
 
     def advance(self, draws: int, cycles: int, schedule: dict[str, int] = SCHEDULE) -> State:
         """The next `draws` states, stacked."""
-        out = State(*(np.empty((draws, *part.shape), part.dtype) for part in self.state))
+        out = State._make(np.empty((draws, *part.shape), part.dtype) for part in self.state)
         tries = np.array([schedule.get(move, 0) for move in SCHEDULE])
         problem = self.cells, self.prior, self.state, self.work
         _advance(self.rng, *problem, self.room, tries, cycles, out)

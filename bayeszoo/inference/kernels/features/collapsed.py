@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import blas
 from bayeszoo.inference.kernels.draws import index_below
-from bayeszoo.inference.kernels.features.regression import log_evidence, unwhiten
+from bayeszoo.inference.kernels.features.regression import regress, unwhiten
 from bayeszoo.inference.kernels.features.state import (
     Cells,
     Prior,
@@ -25,9 +25,9 @@ from bayeszoo.inference.kernels.special import log
 
 
 @routine
-def _refactorise(cells: Cells, prior: Prior, work: Work) -> int:
+def _refactorise(prior: Prior, work: Work) -> int:
     """Compute `inverse` and `estimate` afresh, which stops drift; return the count of `used`."""
-    log_evidence(cells, prior, work)
+    regress(prior, work)
     unwhiten(prior, work, work.estimate)
     count = list_used(prior, work)
     if count:
@@ -59,7 +59,7 @@ def _log_ratio(known: float, squares: float, variance: float, before: float, was
 @routine
 def sweep(rng: Generator, cells: Cells, prior: Prior, state: State, work: Work) -> None:
     """Update every row's features, and draw its missing latents anew. `sizes` stays up to date."""
-    count = _refactorise(cells, prior, work)
+    count = _refactorise(prior, work)
     inverse, estimate, sizes, used = work.inverse, work.estimate, work.sizes, work.used
     error, precision, lever = work.by_latent[0], work.by_latent[1], work.by_slot
     weighted, columns = cells.weighted, 0

@@ -11,6 +11,8 @@ from bayeszoo.inference.kernels.features.state import Cells, Flags, Prior, State
 from bayeszoo.inference.kernels.jit import Floats, inline, routine
 from bayeszoo.inference.kernels.linalg import copy
 
+_NOISE_ROWS = 8  # how many rows the merged state's noise is worth to a deal
+
 
 @routine
 def _count_used(prior: Prior, work: Work, buffet: int) -> tuple[int, int]:
@@ -144,9 +146,10 @@ def _allocate(
     scratch[:] = 0.0
     target, first, second = scratch[0], scratch[1], scratch[2]
     takers, logs, masses = scratch[3, :3], scratch[4, :3], scratch[5, :3]
-    columns = 0.0
+    precision, errors, columns = scratch[6], scratch[7], 0.0
     for c in range(len(target)):
         columns += cells.weighted[c]
+        precision[c], errors[c] = work.precision[c], _NOISE_ROWS * work.sd[c] ** 2
     ridge, log_deal = 1 / work.spread[child], 0.0
     takers[0], takers[1], takers[2] = 0.5, 0.5 * (parent != child), 0.5
     # The inverse of the two features' ridged Gram matrix.
@@ -154,10 +157,10 @@ def _allocate(
     for i in range(count):
         n = rows[i]
         _residual(state, work, n, parent, target)
-        logs[0] = misfit(target, 1.0, first, work.precision)
-        logs[1] = misfit(target, 1.0, second, work.precision)
+        logs[0] = misfit(target, 1.0, first, precision)
+        logs[1] = misfit(target, 1.0, second, precision)
         add_scaled(-1.0, first, target)
-        logs[2] = misfit(target, 1.0, second, work.precision)
+        logs[2] = misfit(target, 1.0, second, precision)
         top, total = -math.inf, 0.0
         for k, variance in enumerate((1 + a, 1 + d, 1 + a + 2 * b + d)):
             logs[k] = -0.5 * (columns * math.log(variance) + logs[k] / variance)
@@ -178,6 +181,11 @@ def _allocate(
         add_scaled(-in_second, second, target)
         u, v = a * in_first + b * in_second, b * in_first + d * in_second
         gain = 1 / (1 + u * in_first + v * in_second)
+        for c in range(len(target)):
+            errors[c] += gain * target[c] ** 2
+            precision[c] = (
+                (_NOISE_ROWS + i + 1) / errors[c] if prior.noise[c] >= 0 else precision[c]
+            )
         add_scaled(u * gain, target, first)
         add_scaled(v * gain, target, second)
         a, b, d = a - gain * u * u, b - gain * u * v, d - gain * v * v

@@ -56,9 +56,10 @@ def tally(state: State, work: Work) -> None:
 
 
 @routine
-def log_evidence(cells: Cells, prior: Prior, work: Work) -> float:
-    """`log p(y | z)` up to a constant. Leaves `used`, `factor` and `white` up to date."""
+def regress(prior: Prior, work: Work) -> float:
+    """Bring `used`, `factor`, `white` and `errors` up to date; return half the log determinant."""
     count, half_log_det = list_used(prior, work), 0.0
+    copy(work.squares, work.errors)
     if count == 0:
         return 0.0
     for i in range(count):
@@ -70,13 +71,10 @@ def log_evidence(cells: Cells, prior: Prior, work: Work) -> float:
         copy(work.sums[slot], work.white[i])
     half_log_det += blas.factorise(work.factor, count)
     blas.whiten_columns(work.factor, count, work.white, len(work.sd))
-    value = 0.0
-    for c in range(len(work.sd)):
-        explained = 0.0
-        for i in range(count):
-            explained += work.white[i, c] ** 2
-        value += 0.5 * explained * work.precision[c] - half_log_det * cells.weighted[c]
-    return value
+    for i in range(count):
+        for c in range(len(work.sd)):
+            work.errors[c] -= work.white[i, c] ** 2
+    return half_log_det
 
 
 @routine
@@ -93,7 +91,7 @@ def unwhiten(prior: Prior, work: Work, out: Floats) -> None:
 @routine
 def draw_weights(rng: Generator, cells: Cells, prior: Prior, state: State, work: Work) -> None:
     """The used slots' weights given the latents."""
-    log_evidence(cells, prior, work)
+    regress(prior, work)
     for i in range(list_used(prior, work)):
         for c in range(len(work.sd)):
             noise = work.sd[c] * rng.standard_normal() if cells.weighted[c] else -work.white[i, c]
@@ -108,6 +106,15 @@ def draw_unused(rng: Generator, cells: Cells, prior: Prior, state: State, work: 
         for c in range(len(work.sd) if work.sizes[slot] == 0 else 0):
             sd = math.sqrt(work.spread[slot]) * work.sd[c]
             state.weights[slot, c] = sd * rng.standard_normal() if cells.weighted[c] else 0.0
+
+
+@routine
+def _pool(prior: Prior, by_latent: Floats, out: Floats) -> None:
+    """Sum over the latents that share each element of sigma."""
+    out[:] = 0.0
+    for c in range(len(by_latent)):
+        if prior.noise[c] >= 0:
+            out[prior.noise[c]] += by_latent[c]
 
 
 @routine
@@ -127,11 +134,8 @@ def draw_scales(rng: Generator, cells: Cells, prior: Prior, state: State, work: 
             errors[c] += weights[slot, c] * (pull[c] + tied * weights[slot, c] / work.spread[slot])
             terms[c] += tied
     totals, counts = work.by_latent[2], work.by_latent[3]
-    work.by_latent[2:4] = 0.0
-    for c in range(len(errors)):
-        if prior.noise[c] >= 0:
-            totals[prior.noise[c]] += errors[c]
-            counts[prior.noise[c]] += terms[c]
+    _pool(prior, errors, totals)
+    _pool(prior, terms, counts)
     for i in range(len(state.sigma)):
         state.sigma[i] = redraw_sd(rng, prior.sigma_laws[i], state.sigma[i], counts[i], totals[i])
     set_scales(cells, prior, state, work)
@@ -177,9 +181,31 @@ def draw_alphas(rng: Generator, prior: Prior, state: State, work: Work) -> None:
 
 
 @routine
+def anchor_noise(prior: Prior, state: State, work: Work) -> None:
+    """Make `log_joint` move sigma in step with the errors, if the weights' prior moves with it.
+
+    Held still, sigma would count against any feature that explains much of a column.
+    """
+    regress(prior, work)
+    _pool(prior, work.errors, work.anchors)
+    for i in range(len(state.sigma)):
+        free = prior.sigma_laws[i, 0] != FIXED and prior.tied.all() and work.anchors[i] > 0
+        work.anchors[i] = state.sigma[i] / math.sqrt(work.anchors[i]) if free else 0.0
+
+
+@routine
 def log_joint(cells: Cells, prior: Prior, state: State, work: Work) -> float:
-    """`log p(y, z)` up to a constant, with the side effects of `log_evidence`."""
-    value = log_evidence(cells, prior, work)
+    """`log p(y, z, log sigma)` up to a constant. Calls `regress`; sets the anchored sigma."""
+    half_log_det, value, totals = regress(prior, work), 0.0, work.by_latent[0]
+    _pool(prior, work.errors, totals)
+    for i in range(len(state.sigma)):
+        if work.anchors[i]:
+            state.sigma[i] = work.anchors[i] * math.sqrt(totals[i])
+            value += log_powered(prior.sigma_laws[i], math.log(state.sigma[i]))
+    set_scales(cells, prior, state, work)
+    for c in range(len(work.sd)):
+        value -= 0.5 * work.errors[c] * work.precision[c]
+        value -= cells.weighted[c] * (half_log_det + len(state.z) * math.log(work.sd[c]))
     for b in range(len(state.alpha)):
         shape = share_shape(prior, state.alpha[b], b)
         for size in work.sizes[prior.edges[b] : prior.edges[b + 1]]:

@@ -84,6 +84,8 @@ class Work(NamedTuple):
     gram: Floats  # z'z
     sums: Floats  # z'y
     squares: Floats  # the diagonal of y'y
+    errors: Floats  # (latent,): what the regression leaves of them
+    anchors: Floats  # by element of sigma: its ratio to the root of its errors, or 0
     used: Ints  # the fixed slots and those that a row has, in order
     inverse: Floats  # of z'z + 1 / spread
     estimate: Floats  # the weights' posterior mean
@@ -109,7 +111,7 @@ def make_work(rows: int, slots: int, latents: int) -> Work:
     shapes |= dict.fromkeys(("gram", "inverse", "factor", "kept_gram"), (slots, slots))
     return Work(
         **{name: np.zeros(shape) for name, shape in shapes.items()},
-        **{name: np.zeros(latents) for name in ("sd", "precision", "squares")},
+        **{name: np.zeros(latents) for name in ("sd", "precision", "squares", "errors", "anchors")},
         **{name: np.zeros(slots) for name in ("spread", "sizes", "by_slot")},
         used=np.zeros(slots, np.int64),
         by_latent=np.zeros((8, latents)),
