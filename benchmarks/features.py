@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 from bayeszoo.datasets.images import PATTERNS, images
+from bayeszoo.inference.sampling import Sampler, Settings
 from bayeszoo.models.features._laws import Law
 from benchmarks import glfm_peer, mixed
 from benchmarks.samplers import timed
@@ -106,10 +107,14 @@ def _their_run(table, slots, length):
 
 def _our_run(case, truncation, length):
     options = {"chains": 1, "draws": length, "tune": length, "truncation": truncation}
-    fit, seconds = timed(lambda: case.fit(**options))
-    sweeps = 2 * length * bz.steps_for(fit.model)[0].sweeps
+    fit, whole = timed(lambda: case.fit(**options))
+    # The same seed and settings, so the same chain.
+    sampler = Sampler(fit.model, Settings(length, length, 1, 1, False), "auto", None, True, ["z"])
+    _, seconds = timed(lambda: sampler.run(np.random.default_rng(1)))
+    sweeps = 2 * length * sampler.steps[0].sweeps
     features = float(fit.quantities()["n_features"].mean())
-    return Result(sweeps, seconds, features, case.score(_bin_probabilities(case, fit)))
+    score = case.score(_bin_probabilities(case, fit))
+    return Result(sweeps, seconds, features, score, f"the whole call {whole:.2f} s")
 
 
 def _bin_probabilities(case, fit):
@@ -163,9 +168,8 @@ def _summary(theirs, ours):
 def held_out(folder, tables, budget, truncation, ours=True):
     """The score of a fifth of the cells against the CPU time of one chain.
 
-    Our time is the whole `bz.fit` call less compilation, and the C++'s is its sampler's. Scoring is
-    not timed. The C++ has `budget` seconds for each of its two sizes. Our `truncation` is fixed,
-    as the C++'s is, so that a run is never a refit.
+    Each time is the sampler's, without building the model or scoring. The C++ has `budget` seconds
+    for each of its two sizes. Our `truncation` is fixed, as the C++'s is, so no run is a refit.
     """
     print("| table | sampler | sweeps | CPU s | features | score | note |\n" + "|---" * 7 + "|")
     summaries = []
@@ -180,7 +184,7 @@ def held_out(folder, tables, budget, truncation, ours=True):
         if ours:
             run = partial(_our_run, case, truncation)
             run(4)  # compiles
-            results = _ladder(f"{name} | bayeszoo", run, 4, budget)
+            results = _ladder(f"{name} | bayeszoo", run, 4, budget / 2)
         summaries.append(f"| {name} | {_summary(theirs, results)} |")
     print(
         "\n| table | C++'s best score | after, s | our last score | after, s | "
