@@ -34,6 +34,7 @@ class FeatureStep(LikelihoodStep[FeatureGraph]):
     def __init__(self, vars: list[Any], *, graph: FeatureGraph, model: pm.Model) -> None:
         super().__init__(vars, graph=graph, model=model)
         self.sweeps = int(np.clip(2000 // len(self.observed), 1, 8))
+        self.default_draws = 1000 if self.observed.size <= 5000 else 500
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> FeatureGraph | None:
