@@ -149,5 +149,13 @@ def biomarkers(*scenarios: str, share: float = 1.0):
     trials.error_rates(scenarios, share)
 
 
+@app.command
+def biomarkers_level(count: int = 1500):
+    """The level of the test behind predictive claims, under a constant drug effect."""
+    from benchmarks import trials
+
+    trials.level(count)
+
+
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
 app()

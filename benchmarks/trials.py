@@ -2,9 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 import bayeszoo as bz
 from bayeszoo.datasets.trials import PREDICTIVE, PROGNOSTIC
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.models.features._biomarker_columns import Observed
+from bayeszoo.models.features._columns import Columns
+from bayeszoo.models.features._trial_table import trial_inputs
 from benchmarks.samplers import timed
 
 SCENARIOS = {
@@ -61,3 +66,20 @@ def error_rates(scenarios=(), share=1.0):
             ]
             cost = f"{np.median([s for _, s in runs]):.1f}" if mode == "calibrated" else ""
             print("|", " | ".join([name, str(count), mode, *cells, cost]), "|", flush=True)
+
+
+def level(trials):
+    """The test of a link that differs by arm needs no refit, so its level can be pinned down."""
+    table, options = bz.example("case_control_ibp")
+    options, rng = (
+        Recipe.of("case_control_ibp", table, None, options).options,
+        np.random.default_rng(0),
+    )
+    p = []
+    for seed in range(50_000, 50_000 + trials):
+        table = bz.datasets.trial(random_seed=seed, **SCENARIOS["constant effect"][1])
+        columns = Columns.of(table, options)
+        observed = Observed.of(columns, trial_inputs(table, columns, options))
+        p.append([observed.sample(marker).difference_p(999, rng) for marker in observed.markers])
+    print(f"p-values of at most 0.01: {np.less_equal(p, 0.01).mean():.2%}")
+    print(f"trials with a claim: {(false_discovery_control(p, axis=1) <= 0.1).any(1).mean():.1%}")

@@ -3,23 +3,31 @@
 #
 # A mixture puts each row in one cluster. A feature model gives each row any number of features,
 # which are on or off, and each of which moves several columns at once.
+#
+# The patients here are simulated: 60 on placebo and 120 on a drug, with 14 markers and the months
+# free of progression (`pfs`), some of them censored. To use a real trial, set `PATH` and `roles`.
 
 # %%
 import numpy as np
 
 import bayeszoo as bz
 
+PATH = None
+roles = {"group": "arm", "outcome": "pfs", "event": "progressed"}
+
+patients = bz.datasets.read(PATH) if PATH else bz.datasets.load("trial")
+patients.head()
+
 # %% [markdown]
 # ## Explore a table of mixed types
 #
-# The penguins have measurements, labels and a few gaps. We hide a tenth of the cells besides, to
-# check later how well they are filled in.
+# The markers are measurements, counts, grades and labels, with a few gaps. We hide a tenth of the
+# cells besides, to check later how well they are filled in.
 
 # %%
-penguins = bz.datasets.load("penguins").drop(columns=["island", "year"])
-hidden = np.random.default_rng(1).random(penguins.shape) < 0.1
-gappy = penguins.mask(hidden)
-gappy.head()
+markers = patients.drop(columns=list(roles.values()))
+hidden = np.random.default_rng(1).random(markers.shape) < 0.1
+gappy = markers.mask(hidden)
 
 # %% [markdown]
 # `glfm` takes the table as it comes. Check how it read each column; `types=` overrides a guess.
@@ -44,11 +52,11 @@ filled = fit.impute(interval=0.9)
 filled["value"].head()
 
 # %% [markdown]
-# On the hidden measurements, compare the error with that of the column's mean, and the intervals'
-# coverage with the nominal 90%.
+# On the hidden numbers, compare the error with that of the column's mean, and the intervals'
+# coverage with the nominal 90%. Each rests on about 17 cells, and `age` follows no feature.
 
 # %%
-truth = penguins.where(hidden).select_dtypes("number")
+truth = markers.where(hidden).select_dtypes("number")
 value, low, high = (filled[part][truth.columns] for part in ("value", "low", "high"))
 report = (value - truth).abs().mean().to_frame("error")
 report["error of the mean"] = (truth - gappy[truth.columns].mean()).abs().mean()
@@ -58,18 +66,7 @@ report.round(2)
 # %% [markdown]
 # ## Subgroups in a trial
 #
-# These patients are simulated: 60 on placebo and 120 on a drug, with months free of progression
-# (`pfs`), some of them censored, and 14 markers. To use a real trial, set `PATH` and `roles`.
-
-# %%
-PATH = None
-roles = {"group": "arm", "outcome": "pfs", "event": "progressed"}
-
-patients = bz.datasets.read(PATH) if PATH else bz.datasets.load("trial")
-patients.head()
-
-# %% [markdown]
-# `case_control_ibp` adds features that only the treated can have.
+# `case_control_ibp` takes in the outcome, and adds features that only the treated can have.
 
 # %%
 trial = bz.fit("case_control_ibp", patients, **roles, random_seed=1)
