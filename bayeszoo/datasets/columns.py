@@ -14,9 +14,6 @@ from bayeszoo.errors import InputError, unknown
 COLUMN_OPTIONS = ("columns", "outcome", "covariates", "group", "time", "weights", "age", "gender")
 """The options that name columns, in every model."""
 
-PRICED = r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]"
-"""A number with a currency or percent sign."""
-
 _LARGEST = 1e100  # a sum of squares must not overflow
 
 
@@ -114,7 +111,7 @@ def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     cells = column(table, name)
     if types.is_string_dtype(cells.dtype):
         stray = name in table.attrs.get(FAULTS, {})
-        priced = cells.astype(str).str.fullmatch(PRICED).any()
+        priced = cells.astype(str).str.fullmatch(r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]").any()
         return (
             stray
             or priced

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ def _spelling(label: Any) -> str:
     """One spelling for 2011, 2011.0 and '2011 ', which a file or a shell turns into each other."""
     if isinstance(label, pd.Timestamp) and label == label.normalize():
         label = label.date()
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
+    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return normalize("NFKC", text).strip()  # an accent is typed in two ways
 
 
 def blanks(labels: Sequence[Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ from pandas.api import types
 from scipy.optimize import minimize
 
 from bayeszoo.datasets import labels
-from bayeszoo.datasets.columns import PRICED, column
+from bayeszoo.datasets.columns import column
 from bayeszoo.datasets.numbers import MISSING, read_numbers
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import InputError
@@ -22,6 +22,7 @@ _MANY = 100  # distinct labels
 _GAIN_A_CELL, _GAIN_IN_ALL = 0.04, 5.0  # nats
 _LEAVE_OUT = "leave it out of `columns`, or set it in `types` to 'ignore'"
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|row[\W_]?names?|unnamed: 0)|.*[a-z](Id|ID)")
+_SIGNED = r"\W{0,3}\d[\d.,]*\W{0,3}"  # as in $5, (5), <5 and 5%
 _MONTH = r"(?:\d{1,2}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]{_MONTH}[-/. ]\d\d(?:\d\d)?"
@@ -42,8 +43,9 @@ def holds_numbers(table: pd.DataFrame, name: Hashable) -> bool:
     if pd.to_numeric(text, errors="coerce").notna().all():
         return True
     readable = ~(read_numbers(text, ".").unreadable & read_numbers(text, ",").unreadable)
+    signed = text.str.fullmatch(_SIGNED) & ~text.str.fullmatch(_DATE)
     # A few numbers beside a word, such as 1, 2 and '3 or more', are labels.
-    return len(text) > _FEW and (readable | text.str.fullmatch(PRICED)).mean() > 0.5
+    return len(text) > _FEW and (readable | signed).mean() > 0.5
 
 
 def found_levels(table: pd.DataFrame, name: Hashable) -> list[Any]:
@@ -77,7 +79,7 @@ def refuse_numbering(name: Hashable, known: np.ndarray, remedy: str) -> None:
 def _kind_of_numbers(known: np.ndarray) -> str:
     distinct, counts = np.unique(known, return_counts=True)
     countable = not (distinct % 1).any() and distinct[0] >= 0 and distinct[-1] <= LARGEST_COUNT
-    if len(distinct) == 2:
+    if len(distinct) == 2 < len(known):
         return "categorical"
     # A count starts at 0 and peters out, so that a larger one may yet turn up; a scale ends.
     peters_out = countable and distinct[0] == 0 and counts[-1] <= max(1, 0.02 * len(known))
