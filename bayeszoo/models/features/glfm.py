@@ -10,10 +10,14 @@ from bayeszoo.distributions import Buffet
 from bayeszoo.models.features._columns import Columns, Levels, Limits, Logs, Types, resolve_columns
 from bayeszoo.models.features._graph import Cells, coords
 from bayeszoo.models.features._mixed_fit import MixedFit
-from bayeszoo.registry import register
+from bayeszoo.registry import Options, register
 
 
-@register(result=MixedFit, resolve=resolve_columns, example=lambda: (datasets.load("penguins"), {}))
+def _example() -> tuple[pd.DataFrame, Options]:
+    return datasets.load("penguins"), {"types": {"island": "ignore", "year": "ignore"}}
+
+
+@register(result=MixedFit, resolve=resolve_columns, example=_example)
 def glfm(
     data: pd.DataFrame,
     *,
