@@ -133,7 +133,12 @@ def test_criteria_agree_with_arviz(name, example_fit):
     fitted = logsumexp(terms, axis=0) - np.log(len(terms))
     assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)
     # The two meet only where a unit has little sway, and WAIC warns where one has much.
-    assert abs(waic.elpd - loo.elpd) < (0.1 * loo.p if waic.warning and loo.p > 50 else 1)
+    gaps, room = (waic.elpd_i - loo.elpd_i).values, 1
+    if fit.row_latents:  # a row can have a feature to itself, which LOO flags
+        gaps = gaps[loo.pareto_k.values <= loo.good_k]
+        room = 0.1 * loo.p if waic.warning and loo.p > 50 else 1
+    assert len(gaps) > 0.9 * loo.n_data_points
+    assert abs(gaps.sum()) < room
 
 
 def test_saves_and_loads(name, example_fit, tmp_path):

@@ -126,6 +126,15 @@ def test_real_columns_give_the_graph_of_ibp():
     assert found[0] == pytest.approx(found[1])
 
 
+def test_without_features_an_ordinal_has_its_levels_frequencies():
+    table = pd.DataFrame({"x": np.repeat([1, 2, 3, 4, np.nan], [40, 200, 20, 140, 1])})
+    fit = bz.fit("glfm", table, priors={"alpha": 1e-9}, draws=200, tune=50, **QUICK)
+    assert (fit.quantities()["n_features"] == 0).all()
+    assert fit.distribution("x").values[0] == pytest.approx([0.1, 0.5, 0.05, 0.35], abs=0.01)
+    assert fit.effects().empty
+    assert "1 < 2 < 3 < 4" in repr(fit)
+
+
 def test_features_and_their_effects_are_recovered(fit):
     on = fit.activations().loc[:, fit.shares()["share"].between(0.2, 0.8)]
     assert on.shape[1] == 2

@@ -271,7 +271,7 @@ class CompletingFit(FeatureFit):
         the features summed out. Pareto-smoothed importance sampling does the rest. Each of the
         `columns`, by default all, costs one such sum for every row.
         """
-        kept = self.idata.children[row_latents.GROUP]
+        kept = self.idata.children[row_latents.GROUP].to_dataset()
         population = self._population.take(self._positions(kept))
         if (draws := len(population.size)) < _FEWEST_DRAWS:
             raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
