@@ -16,9 +16,6 @@ COLUMN_OPTIONS = (
 )
 """The options that name columns, in every model."""
 
-PRICED = r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]"
-"""A number with a currency or percent sign."""
-
 _LARGEST = 1e100  # a sum of squares must not overflow
 
 
@@ -116,7 +113,7 @@ def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     cells = column(table, name)
     if types.is_string_dtype(cells.dtype):
         stray = name in table.attrs.get(FAULTS, {})
-        priced = cells.astype(str).str.fullmatch(PRICED).any()
+        priced = cells.astype(str).str.fullmatch(r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[%$€£]").any()
         return (
             stray
             or priced
