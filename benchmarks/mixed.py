@@ -73,7 +73,10 @@ class Case(NamedTuple):
     def fit(self, **options):
         """`glfm` on the cells that are shown."""
         common = {"cores": 1, "random_seed": 1, "progressbar": False}
-        return bz.fit("glfm", self.shown, types=self.types, **common | options)
+        # A column's only zeros may all be hidden, so their limit is declared.
+        columns = {name: self.truth[name] for name, k in self.types.items() if k == "positive"}
+        limits = {name: x[x > 0].min() / 2 for name, x in columns.items() if (x == 0).any()}
+        return bz.fit("glfm", self.shown, types=self.types, limits=limits, **common | options)
 
 
 def load(folder, table, share):

@@ -11,7 +11,6 @@ from pytensor.compile.mode import Mode
 from scipy import integrate, stats
 
 from bayeszoo.distributions import Buffet, Link, LinkedNormal
-from bayeszoo.distributions.linked_normal import level_probabilities
 from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.units import FORWARD
 from tests.proof.features import MIXED
@@ -99,7 +98,6 @@ def test_categories_have_the_specified_probabilities():
     link = Link("categorical", levels=3, reference=2)
     expected = [0.5250, 0.1895, 0.2855]
     assert column(link, [0.5, -0.3], range(3)) == pytest.approx(expected, abs=1e-4)
-    assert level_probabilities(link, np.array([0.5, -0.3])) == pytest.approx(expected, abs=1e-4)
     two = column(Link("categorical", levels=2), [0.9], [1])
     assert two == pytest.approx(stats.norm.cdf(0.9 / np.sqrt(2)))
 

@@ -10,7 +10,6 @@ from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
-from scipy.special import ndtr
 
 from bayeszoo.distributions.links import Link, packed, spans, unpacked
 
@@ -19,16 +18,6 @@ MASSES = _MASSES / _MASSES.sum()
 """Gauss and Hermite's rule for the noise of a categorical cell's winning level."""
 
 _FAR = 50.0  # sds beyond the nearer bound, which stand for infinity and keep gradients finite
-
-
-def level_probabilities(link: Link, mu: np.ndarray) -> np.ndarray:
-    """A categorical column's (..., level) probabilities under (..., width) latent means."""
-    means = np.insert(mu, link.reference, 0.0, axis=-1)
-    leads = means[..., :, None] - means[..., None, :]
-    if link.levels == 2:
-        return ndtr(leads[..., [0, 1], [1, 0]] / np.sqrt(2))
-    leads[..., range(link.levels), range(link.levels)] = np.inf
-    return np.stack([ndtr(u + leads).prod(-1) for u in NODES], -1) @ MASSES
 
 
 class _Numeric:
