@@ -17,8 +17,8 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 from scipy.stats import skew
 
-from bayeszoo.distributions.linked_normal import level_probabilities
 from bayeszoo.distributions.links import Link
+from bayeszoo.inference.kernels.normals import largest_shares
 from benchmarks.samplers import timed
 
 SKIPPED = "skipped: Python cannot import GLFMlib"
@@ -105,8 +105,7 @@ class Table:
                 below = ndtr(state.thresholds[j, : levels - 1] - means[:, :1])
                 shares = np.diff(below, prepend=0, append=1)
             else:
-                link = Link(kind, levels=levels, reference=levels - 1)
-                shares = level_probabilities(link, means[:, : levels - 1])
+                shares = largest_shares(np.pad(means[:, : levels - 1], [(0, 0), (0, 1)]))
             law[:, distinct.searchsorted(self.seen[j])] = shares
             return law
         edges = state.scale[j] * ((np.log1p(edges) if j in self.logged else edges) - state.shift[j])

@@ -20,7 +20,6 @@ from bayeszoo.models.features._laws import Law
 from bayeszoo.registry import catalogue, lookup
 
 SHIPPED = [name for name, (family, _) in catalogue().items() if family != "user"]
-MIXED = ("glfm", "case_control_ibp")
 pytestmark = [
     pytest.mark.parametrize("name", SHIPPED),
     pytest.mark.filterwarnings("ignore:.* is unreliable"),
@@ -49,13 +48,11 @@ def test_builds_a_plain_graph(name):
 
 
 def test_simulates_data_that_it_accepts(name):
-    # Under its wide bias a column of labels often comes out constant, which no model accepts.
-    given = {"rows": 40, "random_seed": 1, "priors": {"bias": 0} if name in MIXED else None}
-    data, truth = bz.simulate(name, **given)
+    data, truth = bz.simulate(name, rows=40, random_seed=1)
     model = bz.build(name, data, **bz.example(name)[1])
     assert len(data) == 40
     assert {rv.name for rv in model.free_RVs} <= set(truth)
-    assert data.equals(bz.simulate(name, **given).data)
+    assert data.equals(bz.simulate(name, rows=40, random_seed=1).data)
 
 
 def test_example_is_ok_by_default(name, example_fit):

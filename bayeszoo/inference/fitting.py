@@ -18,7 +18,7 @@ from bayeszoo.errors import FitWarning, InputError, unknown
 from bayeszoo.inference import storage
 from bayeszoo.inference.diagnostics import MIN_ESS
 from bayeszoo.inference.recipe import Recipe
-from bayeszoo.inference.result import Fit
+from bayeszoo.inference.result import Fit, result_class
 from bayeszoo.inference.sampling import (
     ARRAY_BYTES,
     METHODS,
@@ -35,7 +35,7 @@ _SETTLED = 1.05
 
 
 def _result(recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]) -> Fit:
-    return (recipe.entry.result or Fit)(recipe, model, idata, run)
+    return result_class(recipe)(recipe, model, idata, run)
 
 
 def _longest_run(sampler: Sampler, cells: int) -> int:
@@ -67,7 +67,7 @@ def run_recipe(
     methods = recipe.entry.methods
     if method not in (*METHODS, *methods):
         raise unknown("method", method, (*METHODS, *methods))
-    latents = (recipe.entry.result or Fit).row_latents  # type: ignore[attr-defined]
+    latents = result_class(recipe).row_latents
     for name in latents:
         if name in recipe.priors:
             raise InputError(f"{name!r} cannot be replaced in a fit; use `build` and `sample`.")

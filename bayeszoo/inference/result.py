@@ -292,3 +292,8 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+
+def result_class(recipe: Recipe) -> type[Fit]:
+    """The class of the recipe's fits."""
+    return recipe.entry.result or Fit

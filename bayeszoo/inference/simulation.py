@@ -1,6 +1,6 @@
 """Data sets drawn from a model's own graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,12 @@ from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import units
 from bayeszoo.inference.graph import labelled, point_function, upstream
 from bayeszoo.inference.recipe import Recipe
-from bayeszoo.inference.result import Fit
+from bayeszoo.inference.result import result_class
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.starts import initial_point, is_ordered
 from bayeszoo.registry import example
+
+_TRIES = 200
 
 
 class Simulation(NamedTuple):
@@ -49,6 +51,21 @@ def forward(model: pm.Model) -> dict[str, Variable]:
     return {v.name: graph for v, graph in zip(variables, fgraph.outputs, strict=True)}
 
 
+def _prior_draws(model: pm.Model, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+    graphs = forward(model)
+    seed = int(rng.integers(2**30))
+    function = pm.compile([], list(graphs.values()), random_seed=seed, **units.FORWARD)
+    return (dict(zip(graphs, function(), strict=True)) for _ in range(_TRIES))
+
+
+def _accepted(recipe: Recipe, table: pd.DataFrame) -> bool:
+    try:
+        Recipe.of(recipe.entry.name, table, recipe.priors, recipe.options)
+    except InputError:
+        return False
+    return True
+
+
 def simulate(
     name: str,
     data: Any = None,
@@ -59,6 +76,8 @@ def simulate(
     **options: Any,
 ) -> Simulation:
     """Draw parameters from the named model's prior, and a data set given them.
+
+    A table that the model would refuse, as for a column with one label, is drawn again.
 
     Parameters
     ----------
@@ -83,12 +102,11 @@ def simulate(
             units.with_units(model, inputs, range(rows)),
             table.iloc[chosen].reset_index(drop=True),
         )
-    graphs = forward(model)
-    values = dict(
-        zip(graphs, pm.draw(list(graphs.values()), random_seed=rng, **units.FORWARD), strict=True)
-    )
-    drawn = {rv.name: values.pop(rv.name) for rv in model.observed_RVs}
-    own = (recipe.entry.result or Fit).simulated(table, recipe.options, drawn)  # type: ignore[attr-defined]
+    for values in _prior_draws(model, rng):
+        drawn = {rv.name: values.pop(rv.name) for rv in model.observed_RVs}
+        own = result_class(recipe).simulated(table, recipe.options, drawn)
+        if own is None or _accepted(recipe, own):
+            break
     for rv in model.observed_RVs if own is None else ():
         held = [d for d in model.data_vars if d in upstream(model, [model.rvs_to_values[rv]])]
         names = units.source_columns(held[0] if held else rv, table, recipe.options)
