@@ -240,6 +240,8 @@ def _cell(name, value, row=7):
         (None, {"event": "pfs"}, "'pfs' cannot be both the outcome and the event"),
         (None, {"outcome": ["pfs", "afp"]}, "'outcome' must name one column"),
         (_cell("progressed", 2), {}, "'progressed' must be 1 where.*row 7 has 2"),
+        (lambda t: t.assign(progressed=t["progressed"] + 1), {}, "as in R's survival, subtract 1"),
+        (lambda t: t.rename(columns={"progressed": "status"}), {"event": None}, "the event flag"),
         (_cell("progressed", None), {}, "'progressed' has no value in row 7"),
         (lambda t: t.assign(CNSR=1 - t["progressed"]), {"event": "CNSR"}, "censoring flag"),
         (lambda t: t.assign(progressed=t["arm"] == "drug"), {}, "'placebo', every 'pfs' is"),
@@ -274,3 +276,19 @@ def test_bad_input_is_named(edit, options, message):
 def test_bad_requests_are_named(call, message, example):
     with pytest.raises(bz.InputError, match=message):
         call(example)
+
+
+def test_new_patients_need_no_outcome_column(example):
+    new = example.data.head(3).drop(columns=["pfs", "progressed"])
+    assert example.impute(new)["pfs"].equals(example.impute(new.assign(pfs=np.nan))["pfs"])
+    assert "pfs" not in new
+
+
+def test_the_display_says_which_way_is_up_and_where_follow_up_ends():
+    table = trial()[["arm", "pfs", "progressed", "afp", "crp"]]
+    end = round(table["pfs"].median(), 1)
+    early = table.assign(pfs=table["pfs"].clip(upper=end), progressed=table["pfs"] < end)
+    assert f"Follow-up ends at {end:g}." in " ".join(fit(early).findings()[0])
+    worded = table.assign(pfs=np.where(table["pfs"] > end, "better", "worse"))
+    lines = fit(worded, event=None).findings()[0]
+    assert "(higher means worse, lower better)" in " ".join(lines)

@@ -144,7 +144,7 @@ def test_saves_and_loads(name, example_fit, tmp_path):
     loaded, rows = bz.load(path), bz.example(name)[0].head(3)
     assert type(loaded) is type(fit)
     assert (loaded.options, repr(loaded)) == (fit.options, repr(fit))
-    pd.testing.assert_frame_equal(loaded.data, fit.data)
+    pd.testing.assert_frame_equal(loaded.data, fit.data.drop(columns=loaded.run.get("unsaved", [])))
     pd.testing.assert_series_equal(loaded.score(rows), fit.score(rows))
     xr.testing.assert_equal(loaded.predict(rows, random_seed=1), fit.predict(rows, random_seed=1))
     assert bz.compare({"saved": loaded, "original": fit})["elpd_diff"].abs().max() == 0

@@ -314,8 +314,9 @@ def test_awkward_tables_are_saved_and_refitted(tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = bz.load(tmp_path / "fit.nc")
     assert loaded.options == fit.options
-    pd.testing.assert_frame_equal(loaded.impute(), fit.impute())
-    pd.testing.assert_series_equal(loaded.impute().dtypes, table.dtypes)
+    assert "day" not in loaded.data  # what the user left out does not travel with the fit
+    pd.testing.assert_frame_equal(loaded.impute(), fit.impute().drop(columns="day"))
+    pd.testing.assert_series_equal(loaded.impute(table).dtypes, table.dtypes)
     assert loaded.predict(table.head(2))["row_"].shape == (2, 20, 2)
     assert np.isfinite(fit.kfold(2).elpd)
 

@@ -2,9 +2,11 @@
 
 import datetime
 import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import bayeszoo as bz
@@ -28,6 +30,7 @@ def rng():
 
 SIZES = pd.CategoricalDtype(["small", "medium", "large", "huge"], ordered=True)
 BANDS = pd.cut(np.arange(ROWS) % 30, [-1, 10, 20, 30])
+MONEY = [Decimal(cents) / 100 for cents in range(105, 3000, 70)]
 CASES = {
     "signed": (pd.Series(rng().normal(size=ROWS)), "real", None),
     "float32": (pd.Series(rng().normal(size=ROWS), dtype="float32"), "real", None),
@@ -41,6 +44,9 @@ CASES = {
     "scale from 0": (repeated(*range(11)), "ordinal", list(range(11))),
     "scale as text": (repeated("10", "9", "8.0", "NA"), "ordinal", [8, 9, 10]),
     "grades": (repeated(0, 0.5, 1), "ordinal", [0, 0.5, 1]),
+    "float32 grades": (repeated(0.1, 0.2, 0.3, dtype="float32"), "ordinal", [0.1, 0.2, 0.3]),
+    "sparse": (repeated(*range(40), None, dtype="Sparse[float]"), "count", None),
+    "money": (repeated(*MONEY, None, dtype=pd.ArrowDtype(pa.decimal128(6, 2))), "positive", None),
     "ordered": (repeated("large", "small", dtype=SIZES), "ordinal", list(SIZES.categories)),
     "bands": (pd.Series(BANDS), "ordinal", ["(-1, 10]", "(10, 20]", "(20, 30]"]),
     "flag": (repeated(0, 1), "categorical", [0, 1]),
@@ -151,6 +157,7 @@ DAYS = pd.Series(pd.date_range("2024-01-01", periods=ROWS))
     ("cells", "options", "message"),
     [
         (rng().permutation(ROWS) + 1000, {}, "'x' looks like an identifier"),
+        ([*range(ROWS - 2), 7, 90], {}, "'x' looks like an identifier"),
         (rng().integers(10**8, 10**9, ROWS), {}, "'x' looks like an identifier"),
         ([f"P{i}" for i in range(ROWS)], {}, "'x' looks like an identifier or free text"),
         (DAYS, {}, "'x' holds dates"),
@@ -196,3 +203,26 @@ def test_a_repeated_identifier_is_known_by_its_name():
     assert resolved({"acid": visits})["types"] == {"acid": "count"}
     with pytest.raises(bz.InputError, match="'patient_id' looks like an identifier"):
         resolved({"patient_id": visits})
+
+
+@pytest.mark.parametrize("name", ["PATIENTID", "pid", "subject", "Patient No", "USUBJID"])
+@pytest.mark.parametrize("spell", [int, "P{}".format])
+def test_identifiers_have_other_names_and_may_be_text(name, spell):
+    with pytest.raises(bz.InputError, match=f"'{name}' looks like an identifier"):
+        resolved({name: repeated(*map(spell, range(100, 160)))})
+
+
+@pytest.mark.parametrize("cells", [MONEY, range(40)])
+def test_python_numbers_are_filled_with_their_own_kind(cells):
+    table = repeated(*cells, None, dtype=object).to_frame("x")
+    filled = Columns.of(table, resolved(table)).decode(np.full((ROWS, 1), 7.0), table)
+    assert {type(cell) for cell in filled["x"]} == {type(cells[0])}
+
+
+def test_a_files_column_may_hold_its_own_name(tmp_path):
+    table = pd.DataFrame({"smoker": repeated("smoker", "never"), "a": repeated(1, 2), "b": 3})
+    table.to_csv(path := tmp_path / "data.csv", index=False)
+    pd.testing.assert_frame_equal(bz.datasets.read(path), table)
+    table.to_csv(path, index=False, header=False)
+    with pytest.raises(bz.InputError, match="has no header"):
+        bz.datasets.read(path)

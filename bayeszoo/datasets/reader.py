@@ -165,7 +165,9 @@ def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFra
 
 def _check_header(body: pd.DataFrame, wanted: set[str], file: str) -> None:
     fractions = body.columns.str.fullmatch(r"-?\d+[.,]\d+").any()
-    repeats = any((cells == name).sum() > 1 for name, cells in body.items())
+    # One column may well hold its own name, as `smoker` does; not most, nor beside a number.
+    own = sum((cells == name).sum() > 1 for name, cells in body.items())
+    repeats = 2 * own >= body.shape[1] or (own and body.columns.str.fullmatch(r"-?\d+").any())
     if (fractions or repeats) and not wanted & set(map(folded, body.columns)):
         raise InputError(
             f"{file} has no header: its first row, {list(body.columns)}, looks like data."

@@ -1,6 +1,7 @@
 """One column's cells: from the user's dtype to floats, and back."""
 
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -69,6 +70,10 @@ def _places(found: list[Any], levels: Sequence[Any]) -> tuple[np.ndarray, np.nda
     if all(map(is_number, levels)):
         parsed = pd.to_numeric(pd.Series(found, dtype=object), errors="coerce").tolist()
         places = np.where(places < 0, labels.places(parsed, levels), places)
+        # A float32 cell is only the nearest that it can be to its level.
+        with np.errstate(over="ignore"):
+            nearest = np.array(levels, np.float32).tolist()
+        places = np.where(places < 0, labels.places(parsed, nearest), places)
         blank = np.array([str(label).strip().lower() in MISSING for label in found], bool)
     return places, blank
 
@@ -107,10 +112,18 @@ def written(cells: pd.Series, where: np.ndarray, new: np.ndarray) -> pd.Series:
     if not where.any():
         return cells
     dtype, numeric = cells.dtype, new.dtype != object or all(isinstance(v, Real) for v in new)
+    if isinstance(dtype, pd.SparseDtype):
+        return written(cells.sparse.to_dense(), where, new).astype(dtype)
+    held = types.infer_dtype(cells.dropna().astype(object))
     if isinstance(dtype, pd.CategoricalDtype):
         cells = cells.cat.add_categories([v for v in pd.unique(new) if v not in dtype.categories])
     elif _holds_text(cells):
         new = np.array([f"{v:.12g}" if isinstance(v, float) else str(v) for v in new], object)
+    elif held == "decimal":  # to the places of the known cells; a float would not add to them
+        places = max(0, *(-cell.as_tuple().exponent for cell in cells.dropna() if cell.is_finite()))
+        new = np.array([Decimal(f"{v:.{places}f}") for v in new], object)
+    elif held == "integer" and dtype == np.dtype(object) and numeric:
+        new = np.array([round(v) for v in new], object)
     elif types.is_bool_dtype(dtype) and numeric:
         new = new.astype(float) > 0.5
     elif types.is_integer_dtype(dtype) and numeric:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 from scipy.optimize import minimize
+from scipy.special import pdtr
 
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import column
@@ -21,7 +22,11 @@ _FEW = 11  # distinct numbers that may be a scale, as 0 to 10 is
 _MANY = 100  # distinct labels
 _GAIN_A_CELL, _GAIN_IN_ALL = 0.04, 5.0  # nats
 _LEAVE_OUT = "leave it out of `columns`, or set it in `types` to 'ignore'"
-_ID = re.compile(r"(?i:(.*[\W_])?(id|uuid)|id[\W_].*|row[\W_]?names?|unnamed: 0)|.*[a-z](Id|ID)")
+_WHO = r"(?:patient|pat|subject|u?subj|participant|respondent|person|customer|user|record|case|row)"
+_ID = re.compile(
+    rf"(?i:(.*[\W_])?(id|uuid|pid|mrn)|id[\W_].*|{_WHO}[\W_]?(id|no|nr|num|number)|patient|subject"
+    r"|participant|row[\W_]?names?|unnamed: 0)|.*[a-z](Id|ID)"
+)
 _SIGNED = r"\W{0,3}\d[\d.,]*\W{0,3}"  # as in $5, (5), <5 and 5%
 _MONTH = r"(?:\d{1,2}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
@@ -55,7 +60,10 @@ def found_levels(table: pd.DataFrame, name: Hashable) -> list[Any]:
         cells = pd.Series(pd.Categorical(cells.cat.categories, dtype=cells.dtype), name=name)
     elif holds_numbers(table, name):
         values = floats(table, name)
-        return list(map(plain, np.unique(values[~np.isnan(values)])))
+        values = np.unique(values[~np.isnan(values)])
+        if getattr(cells.dtype, "numpy_dtype", cells.dtype) == np.float32:  # 0.1, not 0.10000000149
+            values = values.astype(np.float32).astype(str).astype(float)
+        return list(map(plain, values))
     return list(map(plain, labels.levels(cells[~labels.gaps(cells)].to_frame(name), name)))
 
 
@@ -66,10 +74,12 @@ def refuse_numbering(name: Hashable, known: np.ndarray, remedy: str) -> None:
         return
     span, digits = np.ptp(known) + 1, np.log10(known.clip(1)).astype(int) + 1
     # Measurements this dense would tie, and would hardly all have the same eight digits or more.
-    dense = count * (count - 1) / 2 / span > 7 or (span == count and count > 5)
+    ties = count + span * np.expm1(count * np.log1p(-1 / max(span, 2)))
+    dense = distinct > 0.9 * count and pdtr(count - distinct, max(ties, 0)) < 1e-3
+    dense |= span == distinct == count > 5
     long = count >= 20 and digits.min() == digits.max() >= 8
     named = _ID.fullmatch(str(name)) and (distinct == count or distinct > _FEW)
-    if named or (distinct == count and (dense or long)):
+    if named or dense or (distinct == count and long):
         raise InputError(
             f"Column {name!r} looks like an identifier ({distinct:,} different whole numbers in "
             f"{count:,} rows); {remedy}."
@@ -107,7 +117,8 @@ def guess_kind(table: pd.DataFrame, name: Hashable) -> str:
             f"Column {name!r} holds dates or times, such as {str(found[0])!r}; turn them into "
             f"numbers, such as days since a start, or {_LEAVE_OUT}."
         )
-    if len(found) > min(_MANY, max(4, len(known) / 2)):
+    named = _ID.fullmatch(str(name)) and len(found) > _FEW
+    if named or len(found) > min(_MANY, max(4, len(known) / 2)):
         raise InputError(
             f"Column {name!r} looks like an identifier or free text ({len(found):,} different "
             f"values in {len(known):,} rows); {_LEAVE_OUT}."

@@ -1,9 +1,11 @@
 """What a feature model says about single cells: missing ones, noisy ones and hidden ones."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import xarray as xr
 from bayeszoo.datasets.columns import first_row
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share
-from bayeszoo.inference import row_latents
+from bayeszoo.inference import row_latents, storage
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.psis import leave_one_out, log_mean_exp
 from bayeszoo.inference.sampling import ARRAY_BYTES, generator
@@ -85,6 +87,19 @@ class CompletingFit(FeatureFit):
         """`table` with the drawn cells in place of its own."""
         columns = Columns.of(table, options)
         return columns.decode(drawn["x"], columns.widened(table))
+
+    def _unmodelled(self) -> list[Any]:
+        return [name for name in self.data.columns if name not in self.columns.names]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one NetCDF file, without the columns that it does not use.
+
+        Those are often names or identifiers, which should not travel with a shared fit.
+        """
+        unused = self._unmodelled()
+        table = self.data.loc[:, [name not in unused for name in self.data.columns]]
+        run = {"unsaved": list(map(str, unused))} | self.run
+        storage.write(Path(path), replace(self.recipe, data=table), self.idata, run)
 
     def _cells(self, rows: Any) -> tuple[pd.DataFrame, np.ndarray]:
         """The rows as a table, and encoded."""

@@ -91,9 +91,6 @@ class MixedFit(CompletingFit):
         )
         return pd.DataFrame(np.reshape(values, (-1, len(headings))), self._names(), headings)
 
-    def _unmodelled(self) -> list[Any]:
-        return [name for name in self.data.columns if name not in self.columns.names]
-
     def _reading(self) -> list[str]:
         """Sentences on what was chosen for the columns."""
         columns, parts = self.columns, []
@@ -104,7 +101,7 @@ class MixedFit(CompletingFit):
         notes: dict[str, list[Any]] = {
             "On a log scale": [name for name, link in links.items() if link.log],
             "Zero means below a limit": [f"{n} ({k.limit:g})" for n, k in links.items() if k.limit],
-            "Not modelled": self._unmodelled(),
+            "Not modelled": self.run.get("unsaved", self._unmodelled()),
         }
         parts += [f"{note}: {_listed(names)}." for note, names in notes.items() if names]
         lines = [" ".join(parts) + " See types(); the option `types` overrides."]

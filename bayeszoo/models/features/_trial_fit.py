@@ -66,6 +66,13 @@ class TrialFit(MixedFit):
             )
         return trial_inputs(rows, self.columns, self.options)
 
+    def _cells(self, rows: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        """New patients need no column for the outcome that is to be predicted."""
+        if rows is not None and self.options["outcome"] not in (rows := self.new_rows(rows)):
+            rows = rows.copy(deep=False)
+            rows[self.options["outcome"]] = np.nan
+        return super()._cells(rows)
+
     @classmethod
     def simulated(
         cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
@@ -196,6 +203,9 @@ class TrialFit(MixedFit):
         link = self.links[0]
         usual, low, high = (f"{value:.3g}" for value in (np.exp(effect) if link.log else effect))
         target = outcome if link.kind == "real" else f"the latent of {outcome}"
+        if link.labelled:
+            levels = self.columns.levels[outcome]
+            target += f" (higher means {levels[-1]}, lower {levels[0]})"
         change = f"multiplies {outcome} by {usual}" if link.log else f"adds {usual} to {target}"
         lines += self._reading()
         lines.append(
@@ -210,7 +220,13 @@ class TrialFit(MixedFit):
             f"Below, {outcome} in each subpopulation of a patient or more. biomarkers() says which "
             "markers are prognostic or predictive."
         )
-        return lines, self.subpopulations(1)
+        table, longest = self.subpopulations(1), np.nanmax(observed.outcome.contrast.values)
+        if observed.censored.any() and (table["high"] > longest).any():
+            lines.append(
+                f"Follow-up ends at {longest:,g}. Values near or past that come from the model's "
+                "tail, and not from the data."
+            )
+        return lines, table
 
     def plot(  # type: ignore[override]
         self, kind: str = "outcomes", *, columns: Any = None, ax: "Axes | None" = None

@@ -18,6 +18,7 @@ from bayeszoo.registry import Options
 _CONTROLS = ("placebo", "control", "untreated", "sham", "vehicle", "none", "no", "0", "false")
 _FLAGS = ("0", "1", "false", "true", "no", "yes")  # odd places mean that the event was seen
 _CENSORING = re.compile("cens(?!us)|cnsr", re.IGNORECASE)
+_EVENT = re.compile(r"((os|pfs|rfs|dfs|vital)[\W_]?)?(status|event)|dead|death|died", re.IGNORECASE)
 
 
 def arms(table: pd.DataFrame, group: str, control: Any) -> list[Any]:
@@ -56,9 +57,11 @@ def _censored(rows: pd.DataFrame, event: str, known: np.ndarray) -> np.ndarray:
     places, found = labels.distinct(cells)
     flags = labels.places(found, _FLAGS)[places]
     if (strange := (flags < 0) & known).any():
+        as_in_r = (labels.places(found, ("1", "2")) >= 0).all()
         raise InputError(
             f"Column {event!r} must be 1 where the event was seen and 0 where the time is "
-            f"censored, but {first_row(strange, cells)}."
+            f"censored, but {first_row(strange, cells)}"
+            + ("; if 2 is the event, as in R's survival, subtract 1." if as_in_r else ".")
         )
     return known & (flags % 2 == 0)
 
@@ -121,6 +124,18 @@ def _with_outcome(table: pd.DataFrame, options: Options) -> Options:
     return options
 
 
+def _refuse_forgotten_event(options: Options) -> None:
+    """Taken for a marker, an event flag would leave censored times counted as events."""
+    if options["types"][options["outcome"]] not in ("positive", "count"):
+        return
+    for name, levels in options["levels"].items():
+        if len(levels) <= 3 and (_EVENT.fullmatch(str(name)) or _CENSORING.search(str(name))):
+            raise InputError(
+                f"Column {name!r} looks like the event flag of {options['outcome']!r}; pass it as "
+                "`event`, or, if it is a marker, list the markers in `columns`."
+            )
+
+
 def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The checked table, and options that name the control and every column's type."""
     check_rows(table)
@@ -135,7 +150,10 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
             f"Column {event!r} is named like a censoring flag, but `event` must be 1 where the "
             "event was seen; invert it if need be, and rename it."
         )
+    unasked = event is None and options["columns"] is None
     options = _with_outcome(table, options) | {"control": both[0]}
+    if unasked:
+        _refuse_forgotten_event(options)
     inputs = trial_inputs(table, Columns.of(table, options), options)
     seen = ~np.isnan(inputs["cells"][:, 0])
     if event is not None:
