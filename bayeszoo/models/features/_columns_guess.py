@@ -121,7 +121,7 @@ def guess_kind(table: pd.DataFrame, name: Hashable) -> str:
     if named or len(found) > min(_MANY, max(4, len(known) / 2)):
         raise InputError(
             f"Column {name!r} looks like an identifier or free text ({len(found):,} different "
-            f"values in {len(known):,} rows); {_LEAVE_OUT}."
+            f"values in {len(known):,} rows); {_LEAVE_OUT} (or 'categorical', if it is one)."
         )
     return "categorical"
 
