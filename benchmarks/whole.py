@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import bayeszoo as bz
 from bayeszoo.inference.graph import parents
@@ -49,17 +50,32 @@ def measure(label, arguments, folder, cold=False):
     )
 
 
+def _words(value):
+    if isinstance(value, dict):
+        return [f"{key}={item}" for key, item in value.items()]
+    return map(str, np.atleast_1d(value))
+
+
+def _ten_times(fit):
+    """Simulated rows under one posterior draw."""
+    if fit.row_latents:
+        rows = pd.concat([fit.data] * 10, ignore_index=True)
+        rows[fit.columns.names] = rows[fit.columns.names].where(lambda t: t.isna())
+        seen = {fit.options["event"]: 1} if fit.options.get("event") else {}
+        return fit.impute(rows.assign(**seen), draws=1, random_seed=1)[0]
+    truth = fit.idata["posterior"].isel(chain=0, draw=-1)
+    read = parents(fit.model, *fit.model.observed_RVs[0].owner.inputs)
+    priors = {rv.name: truth[rv.name].values for rv in read if rv.ndim}
+    return bz.simulate(fit.name, rows=10 * len(fit.data), priors=priors, random_seed=1).data
+
+
 def zoo(models):
     """These models, or all, on their examples through each interface and on ten times the rows."""
     print(HEADER)
     for name in models or bz.list_models().index:
         data, options = bz.example(name)
         fill = {"name": name, "options": options}
-        flags = [
-            str(word)
-            for key, value in options.items()
-            for word in (f"--{key}", *np.atleast_1d(value))
-        ]
+        flags = [word for key, value in options.items() for word in (f"--{key}", *_words(value))]
         command = [
             "-m",
             "bayeszoo",
@@ -82,10 +98,7 @@ def zoo(models):
             in_pymc = ["-c", _PYMC.format(**fill)]
             subprocess.run([sys.executable, *in_pymc], cwd=folder, check=True)  # fills the cache
             measure(f"{name}: `pm.sample`", in_pymc, folder)
-            truth = fit.idata["posterior"].isel(chain=0, draw=-1)
-            read = parents(fit.model, *fit.model.observed_RVs[0].owner.inputs)
-            priors = {rv.name: truth[rv.name].values for rv in read if rv.ndim}
-            larger, _ = bz.simulate(name, rows=10 * len(data), priors=priors, random_seed=1)
+            larger = _ten_times(fit)
             larger.to_csv(Path(folder, "data.csv"), index=False)
             bz.fit(name, larger, draws=4, tune=1, progressbar=False, **options)  # fills the cache
             measure(
