@@ -241,6 +241,58 @@ def test_the_step_declines_what_it_does_not_cover(caplog):
     assert "single flips" in caplog.text
 
 
+def test_the_step_declines_gaps_by_row_and_features_that_rows_share():
+    def graph(gaps, rows=6):
+        with pm.Model() as model:
+            mu = Buffet("z", 1.0, shape=(rows, 3)) @ pm.Normal("b", shape=(3, 1)) + np.zeros((6, 1))
+            codes = np.arange(6.0)[:, None] % 3
+            LinkedNormal("x", mu, 1.0, [Link("ordinal", levels=3)], gaps=gaps, observed=codes)
+        return model
+
+    assert claimed(graph([1.0])) == {"z", "b"}
+    assert not claimed(graph(np.arange(1.0, 7)[:, None]))
+    assert not claimed(graph([1.0], rows=1))
+
+
+@pytest.mark.parametrize("change", [{"centre": 3.0}, {"sd": [1.0, 5.0]}, {"x": np.ones((9, 2))}])
+def test_the_step_refuses_data_that_void_its_claims(change):
+    with pm.Model() as model:
+        x, sd = pm.Data("x", np.ones((6, 2))), pm.Data("sd", np.ones(2))
+        weights = pm.Normal("b", pm.Data("centre", 0.0), sd, shape=(3, 2))
+        pm.Normal("y", Buffet("z", 1.0, shape=(x.shape[0], 3)) @ weights, observed=x)
+        (step,) = bz.steps_for(model)
+        pm.set_data({"sd": [2.0, 2.0]})
+        step.setup_chain(np.random.default_rng(0), 1, 1)
+        pm.set_data(change)
+    with pytest.raises(ValueError, match="call steps_for again"):
+        step.setup_chain(np.random.default_rng(0), 1, 1)
+
+
+@pytest.mark.parametrize("fixed", ["bias", "weights"])
+def test_a_fixed_bias_or_fixed_weights_keep_their_orientation(fixed):
+    rng, weights = np.random.default_rng(0), np.full((1, 8), -3.0)
+    table = (rng.random((80, 1)) < 0.6) @ weights + 0.5 * rng.normal(size=(80, 8))
+    fit = quick(table, truncation=1, priors={fixed: {"bias": 0, "weights": weights}[fixed]})
+    assert fit.features().to_numpy() == pytest.approx(weights, abs=0.3)
+
+
+def test_bad_arguments_of_the_verbs_are_named():
+    fit = quick(images(30).set_axis(list("abc") * 10), draws=10, tune=10)
+    assert fit.similarity(["b"]).shape == (10, 10)
+    for call, message in (
+        (lambda: fit.similarity(["a", "q"]), "'rows' names 'q'"),
+        (lambda: fit.similarity("a"), "'rows' must list"),
+        (lambda: fit.similarity([]), "'rows' must list"),
+        (lambda: fit.patterns(-1), "'most'"),
+        (lambda: fit.plot(shape=(4.5, 8)), "'shape'"),
+    ):
+        with pytest.raises(bz.InputError, match=message):
+            call()
+    fit.beam = 0
+    with pytest.raises(bz.InputError, match="'beam'"):
+        fit.loo()
+
+
 @pytest.mark.parametrize(
     "priors",
     [{"sigma": 0.5}, {"weight_sd": 2, "alpha": 1}, {"sigma": "HalfNormal(1)"}, {"bias": 0}],

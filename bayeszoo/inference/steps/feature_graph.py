@@ -15,7 +15,7 @@ from bayeszoo.distributions.links import Link
 from bayeszoo.inference.graph import Point, parents, point_function
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.claims import POWERS, computed_by, objection
-from bayeszoo.inference.steps.reading import Offer, Part, Reading, close, parts
+from bayeszoo.inference.steps.reading import Claim, Offer, Part, Reading, close, parts
 
 _SCATTERED = POWERS | {"AdvancedSubtensor", "AdvancedIncSubtensor"}
 
@@ -109,12 +109,24 @@ class FeatureGraph(Reading):
         self.positive("sigma", Part(sigma.value, edges))
 
     def read(self, point: Point) -> Point | None:
-        """None unless there is a buffet, and the noise varies by column at most."""
+        """None unless there is a buffet, and the noise and gaps vary by column at most."""
         terms = super().read(point)
         assert terms is not None
         sigma, numeric = terms["sigma"], sum(not link.labelled for link in self.links)
         by_column = sigma.size == sigma.shape[-1] and sigma.size in (1, numeric)
+        by_column &= terms["gaps"].size == sum(link.gaps for link in self.links)
         return terms if self.blocks and by_column else None
+
+    def decide(self) -> tuple[dict[str, Claim], dict[str, str]]:
+        """Nothing is claimed unless the data, as they now stand, bear `describe` out."""
+        sizes = {len(self.value_of(b.design, self.origin)) for b in self.blocks if b.buffet}
+        if sizes - {len(self.observed())}:
+            reason = "the features and the table differ in their rows"
+        elif self.tied and self.tied != [self._tie(block) for block in self.blocks]:
+            reason = "the weights can no longer be integrated out"
+        else:
+            return super().decide()
+        return {}, {offer.rv.name: reason for offer in self.offers}
 
     def _alone(self, rv: Variable | None, block: Block) -> bool:
         """Whether the block is all that uses this free variable."""

@@ -72,7 +72,7 @@ def match(z: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """From (draw, row, slot), each lasting feature's slot and sign by draw; 0 where it is absent.
 
     The first template is whichever of a few draws the others match best. Features may be inverted
-    only if `centred`, that is if there is a bias.
+    only if `centred`, that is if a bias is free to make up for it.
     """
     few = z[:: -(-len(z) // 12)]
     candidates = [own[:, own.any(0)] for own in few]
@@ -98,15 +98,16 @@ class Alignment:
     signs: np.ndarray
 
     @classmethod
-    def of(cls, draws: RowDraws, buffets: list[slice], eligible: np.ndarray) -> "Alignment":
-        """Buffet b's complements are absorbed by fixed slot b, if there is one."""
+    def of(
+        cls, draws: RowDraws, buffets: list[slice], eligible: np.ndarray, invertible: list[bool]
+    ) -> "Alignment":
+        """If buffet b is `invertible`, fixed slot b absorbs its complements."""
         shared, parts = draws.shared, []
         noise = np.repeat(shared.noise, [link.width for link in shared.links], axis=1)
         for b, own in enumerate(buffets):
             if not eligible[b].any():
                 continue
-            z = draws.design[:, eligible[b], own]
-            centred = buffets[-1].stop + b < draws.design.shape[-1]
+            z, centred = draws.design[:, eligible[b], own], invertible[b]
             slots, signs = match(z, centred)
             found = np.abs(signs).sum(0)
             share = _gathered(z, slots, signs).mean(1).sum(0) / found

@@ -12,7 +12,7 @@ import xarray as xr
 
 from bayeszoo.distributions.linked_normal import links_of
 from bayeszoo.distributions.links import Link
-from bayeszoo.errors import FitWarning, InputError
+from bayeszoo.errors import FitWarning, InputError, check_count
 from bayeszoo.inference import row_latents, units
 from bayeszoo.inference.diagnostics import BAND, Truncation
 from bayeszoo.inference.result import Fit, Pointwise, stored
@@ -32,6 +32,7 @@ COMMON = 0.05
 _SHARES, _PATTERNS, _REPLICATE = range(3)
 _POINTWISE_WORK = 2e9  # rows times draws times latents times features squared
 _NOISY = 0.25
+_WIDEST_BEAM = 100_000
 
 
 class Part(NamedTuple):
@@ -115,6 +116,7 @@ class FeatureFit(Fit):
     def _sum_out(
         self, population: Population, values: dict[str, np.ndarray], rng: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        check_count("beam", self.beam, 1, _WIDEST_BEAM)
         layout = Layout(self.links, values["cells"], values.get("censored", np.zeros(1)))
         return population.sum_out(layout, self._gates(values), self.beam, rng)
 
@@ -231,7 +233,13 @@ class FeatureFit(Fit):
     @cached_property
     def _alignment(self) -> tuple[Alignment, Aligned]:
         given = self.row_draws(), self._buffets, self._eligible(self._values(None), self._parts)
-        alignment = Alignment.of(*given)
+        # A bias or weights that the user fixed say which side is "on".
+        fixed = {data.name for data in self.model.data_vars}
+        invertible = [
+            part in self._biases and not fixed & {part.bias, f"{part.prefix}weights"}
+            for part in self._parts
+        ]
+        alignment = Alignment.of(*given, invertible)
         return alignment, alignment.apply(*given)
 
     @property
@@ -283,6 +291,8 @@ class FeatureFit(Fit):
 
     def patterns(self, most: int | None = 10) -> pd.DataFrame:
         """The `most` common combinations of features, and how many rows are expected in each."""
+        if most is not None:
+            check_count("most", most, 1)
         on = self.aligned.on
         words = np.packbits(np.pad(on, ((0, 0), (0, 0), (0, 1))), axis=-1)
         kinds, counts = np.unique(words.view(f"V{words.shape[-1]}"), return_counts=True)
@@ -296,11 +306,13 @@ class FeatureFit(Fit):
     def similarity(self, rows: Any = None) -> pd.DataFrame:
         """The expected number of listed features that two rows share; `rows` picks by label."""
         index = self.data.index
-        at = np.arange(len(index)) if rows is None else index.get_indexer_for(pd.Index(rows))
-        if (at < 0).any():
-            raise InputError(
-                f"Option 'rows' names {list(rows)[np.argmin(at)]!r}, which was not fitted."
-            )
+        at = np.arange(len(index))
+        if rows is not None:
+            if not (pd.api.types.is_list_like(rows) and len(labels := pd.Index(rows))):
+                raise InputError(f"Option 'rows' must list some rows' labels, not {rows!r}.")
+            if absent := labels[index.unique().get_indexer(labels) < 0].tolist():
+                raise InputError(f"Option 'rows' names {absent[0]!r}, which was not fitted.")
+            at = index.get_indexer_for(labels)
         if 8 * len(at) ** 2 > ARRAY_BYTES:
             raise InputError(f"{len(at):,} rows are too many to pair up; pick some with rows=.")
         on = self.aligned.on[:, at]

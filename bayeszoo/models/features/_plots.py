@@ -19,7 +19,8 @@ _MOST_LABELS = 40
 
 def _mosaic(values: np.ndarray, shape: Any) -> tuple[np.ndarray, np.ndarray]:
     """The features as images in a grid, and each one's top left corner."""
-    if np.shape(shape) != (2,) or min(shape) < 1 or math.prod(shape) != values.shape[1]:
+    whole = np.shape(shape) == (2,) and np.asarray(shape).dtype.kind in "iu"
+    if not whole or min(shape) < 1 or math.prod(shape) != values.shape[1]:
         raise InputError(
             f"Option 'shape' must be a height and a width that make {values.shape[1]} columns, "
             f"not {shape!r}."
