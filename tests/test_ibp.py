@@ -241,6 +241,14 @@ def test_the_step_declines_what_it_does_not_cover(caplog):
     assert "single flips" in caplog.text
 
 
+def test_features_are_found_when_nuts_has_the_weights():
+    laplace = {"weights": "Laplace(mu=0, b=1)"}
+    fit = quick(images(100), priors=laplace, truncation=8, draws=20, tune=100, chains=2)
+    assert fit.idata["posterior"].attrs["sampler"] == "features + nuts"
+    assert (fit.quantities()["n_common"].median("draw") == 4).all()
+    assert recovered(fit.features()) > 0.9
+
+
 def test_the_step_declines_gaps_by_row_and_features_that_rows_share():
     def graph(gaps, rows=6):
         with pm.Model() as model:

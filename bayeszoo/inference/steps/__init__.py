@@ -39,7 +39,8 @@ def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
         claimed.add(rv)
         _log.warning(
             "%s is left to single flips, which mix very slowly: our step needs a normal likelihood "
-            "with the term `%s @ weights` in its mean, and no other use of it.",
+            "with the term `%s @ weights` in its mean, no other use of it, noise that varies by "
+            "column at most, and no cells that PyMC imputes.",
             *[rv.name] * 2,
         )
     if declined or steps:

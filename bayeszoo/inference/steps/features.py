@@ -7,11 +7,12 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import LinkedNormal
-from bayeszoo.inference.graph import Point
+from bayeszoo.inference.graph import Point, parents
 from bayeszoo.inference.kernels.features.chain import SCHEDULE, Chain, grown
 from bayeszoo.inference.kernels.features.state import Cells, Prior, State, padded
 from bayeszoo.inference.steps.feature_cells import Layout
 from bayeszoo.inference.steps.feature_graph import FeatureGraph, buffet_terms
+from bayeszoo.inference.steps.feature_start import guessed
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.likelihood_step import LikelihoodStep
 
@@ -46,7 +47,7 @@ class FeatureStep(LikelihoodStep[FeatureGraph]):
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         """See `LikelihoodStep.setup_chain`."""
         super().setup_chain(rng, tune, draws)
-        self._tune = tune
+        self._tune, self._waiting = tune, 0
 
     def _numbers(self, values: Point, role: str, count: int) -> np.ndarray:
         return np.array([np.ravel(values.get(f"{role} {b}", 1.0))[0] for b in range(count)], float)
@@ -112,14 +113,22 @@ class FeatureStep(LikelihoodStep[FeatureGraph]):
         cells, prior = self._problem()
         state = self._state(decoded, prior)
         empty = not state.z[:, : self._edges[len(state.alpha)]].any()
-        if first and self.tuning and empty and prior.collapsed:
-            self._chain = grown(self.rng, cells, prior, state, -(-self._tune * self.sweeps // 10))
-        else:
-            self._chain = Chain(self.rng, cells, prior, state)
+        fresh, effort = first and self.tuning and empty, -(-self._tune * self.sweeps // 10)
+        if fresh and prior.collapsed:
+            self._chain = grown(self.rng, cells, prior, state, effort)
+            return
+        graph = self.graph
+        if fresh and parents(graph.model, *(block.weights for block in graph.blocks)):
+            bias = bool(parents(graph.model, graph.terms["offset"]))
+            state = state._replace(z=guessed(self.rng, cells, prior, state, bias, effort))
+            self._waiting = self._tune // 4  # steps in which the weights catch up with these rows
+        self._chain = Chain(self.rng, cells, prior, state)
 
     def advance(self, draws: int, thin: int) -> Point:
         """See `LikelihoodStep.advance`."""
-        out = self._chain.advance(draws, thin * self.sweeps, self.schedule)
+        schedule = {} if self._waiting and self.tuning else self.schedule
+        self._waiting = max(self._waiting - draws * thin, 0)
+        out = self._chain.advance(draws, thin * self.sweeps, schedule)
         roles = {"sigma": out.sigma, "gaps": out.gaps}
         for b, own in enumerate(self._slots()):
             centre = self.terms.get(f"centre {b}", 0.0)
