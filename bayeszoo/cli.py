@@ -141,10 +141,14 @@ def _annotation(option: inspect.Parameter) -> Any:
 
 
 def _entry_type(option: inspect.Parameter) -> Any:
-    """The type of an option's values if it is first of all a mapping; else None."""
+    """The type of an option's values if it is typed as NAME=VALUE words; else None.
+
+    Those are the mappings, but for one of pairs, which is typed as --option.NAME LOW HIGH.
+    """
     kind = _annotation(option)
     mappings = [m for m in (kind, *get_args(kind)[:1]) if get_origin(m) in (Mapping, dict)]
-    return get_args(mappings[0])[1] if mappings else None
+    entry = get_args(mappings[0])[1] if mappings else None
+    return None if get_origin(entry) is tuple else entry
 
 
 def _mapping(option: inspect.Parameter, words: list[str]) -> dict[str, Any]:

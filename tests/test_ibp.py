@@ -41,7 +41,12 @@ def test_every_chain_recovers_the_planted_images(rows):
         assert recovered(weights[sizes > 0.2 * rows]) > 0.85
     features = fit.features()
     assert features.shape == (4, 36)
-    assert np.corrcoef(PATTERNS, features)[:4, 4:].max(1).min() > 0.95
+    # Even the regression on the planted z has noise in it.
+    planted = np.random.default_rng(rows).random((rows, 4)) < 0.5
+    best = np.linalg.lstsq(np.column_stack([planted, np.ones(rows)]), fit.data)[0][:4]
+    ours, ideal = (np.corrcoef(PATTERNS, own)[:4, 4:].max(1) for own in (features, best))
+    assert ideal.min() > 0.9
+    assert (ours > ideal - 0.02).all()
 
 
 def test_overlapping_images_leave_no_spare_features():

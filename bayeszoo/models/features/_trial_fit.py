@@ -17,9 +17,10 @@ from bayeszoo.inference.result import stored
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.features import _biomarkers
 from bayeszoo.models.features._biomarker_columns import Observed
-from bayeszoo.models.features._fit import FeatureFit, Part
+from bayeszoo.models.features._fit import FeatureFit
 from bayeszoo.models.features._laws import Law
 from bayeszoo.models.features._mixed_fit import MixedFit, expected
+from bayeszoo.models.features._posterior import Part
 from bayeszoo.models.features._trial_table import arms, trial_inputs
 
 if TYPE_CHECKING:
