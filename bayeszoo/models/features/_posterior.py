@@ -225,4 +225,5 @@ class BuffetFit(Fit):
 
     def longest_run(self) -> int:
         """Chains that settled on different features stay there, however long they run."""
-        return 16 if len(self.data) * len(self.links) <= 5_000 else 4
+        cells = len(self.data) * len(self.links)
+        return 16 if cells <= (100_000 if self.diagnose().max_rhat < 1.1 else 5_000) else 4
