@@ -9,10 +9,8 @@ import numpy as np
 import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
-from bayeszoo.errors import FitWarning, InputError
-from bayeszoo.inference.psis import leave_one_out, log_mean_exp
-
-_FEWEST_DRAWS = 25  # a Pareto tail needs five
+from bayeszoo.errors import FitWarning
+from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
 
 
 @dataclass(kw_only=True, repr=False)
@@ -62,8 +60,7 @@ def estimate(
 
 def loo(blocks: Iterable[np.ndarray], place: Any, units: xr.DataArray, draws: int) -> ELPDData:
     """PSIS-LOO. Unit i's likelihood is entry `place[i]` of the blocks laid end to end."""
-    if draws < _FEWEST_DRAWS:
-        raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
+    check_draws(draws)
     parts = [(*leave_one_out(terms), log_mean_exp(terms)) for terms in map(by_unit, blocks)]
     pointwise, k, fitted = np.concatenate(parts, axis=1)[:, place]
     good_k = min(1 - 1 / np.log10(draws), 0.7)

@@ -13,6 +13,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.basic import Second
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 type Point = dict[str, np.ndarray]
@@ -20,6 +21,20 @@ type Edge = tuple[Apply, int]
 
 INTERPRETED = Mode(linker="py", optimizer=None)
 """Runs a graph through NumPy as it stands: slower by the call, but with nothing to compile."""
+
+
+def data_with_gaps(name: str, values: np.ndarray, dims: Sequence[str]) -> Variable:
+    """A `pm.Data` of floats that may be NaN, which it refuses when it is made."""
+    data = pm.Data(name, np.zeros(values.shape), dims=dims)
+    data.set_value(values)
+    return data
+
+
+def operation(variable: Variable) -> str:
+    """The name of what computes `variable`, seen through its batching and broadcasting."""
+    op = getattr(variable.owner, "op", None)
+    op = getattr(op, "core_op", op)
+    return type(op.scalar_op if isinstance(op, Elemwise) else op).__name__
 
 
 def _value_inputs(node: Apply) -> Iterable[int]:

@@ -3,6 +3,16 @@
 import numpy as np
 from scipy.special import softmax
 
+from bayeszoo.errors import InputError
+
+_FEWEST_DRAWS = 25  # a Pareto tail needs five
+
+
+def check_draws(draws: int) -> None:
+    """Refuse too few draws for `leave_one_out`."""
+    if draws < _FEWEST_DRAWS:
+        raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
+
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
     """Along the last axis."""

@@ -11,7 +11,7 @@ import pymc as pm
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 
-from bayeszoo.inference.graph import Edge, parents, upstream
+from bayeszoo.inference.graph import Edge, operation, parents, upstream
 
 REARRANGING = frozenset(
     {"Alloc", "Cast", "DimShuffle", "Identity", "IncSubtensor", "Join", "MakeVector", "Reshape"}
@@ -33,11 +33,8 @@ def computed_by(model: pm.Model, expression: Variable, operations: Collection[st
         if variable in model.free_RVs:
             if variable.dtype != "float64":
                 return False
-        elif variable.owner:
-            op = getattr(variable.owner.op, "core_op", variable.owner.op)
-            name = type(op.scalar_op if type(op).__name__ == "Elemwise" else op).__name__
-            if name not in operations and parents(model, variable):
-                return False
+        elif variable.owner and operation(variable) not in operations and parents(model, variable):
+            return False
     return True
 
 

@@ -12,7 +12,7 @@ from pytensor.tensor.math import Dot
 from bayeszoo.distributions import Buffet, LinkedNormal
 from bayeszoo.distributions.linked_normal import links_of
 from bayeszoo.distributions.links import Link
-from bayeszoo.inference.graph import Point, parents, point_function
+from bayeszoo.inference.graph import Point, operation, parents, point_function
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.claims import POWERS, computed_by, objection
 from bayeszoo.inference.steps.reading import Claim, Offer, Part, Reading, close, parts
@@ -29,15 +29,10 @@ class Block(NamedTuple):
     buffet: bool
 
 
-def _name(variable: Variable) -> str:
-    op = getattr(variable.owner, "op", None)
-    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
-
-
 def _bare(variable: Variable) -> Variable:
     """`variable` without the wrappers that leave its values and axes alone."""
-    while _name(variable) in ("Identity", "ViewOp", "SpecifyShape") or (
-        _name(variable) == "Cast" and variable.dtype.startswith("float")
+    while operation(variable) in ("Identity", "ViewOp", "SpecifyShape") or (
+        operation(variable) == "Cast" and variable.dtype.startswith("float")
     ):
         variable = variable.owner.inputs[0]
     return variable
@@ -46,12 +41,12 @@ def _bare(variable: Variable) -> Variable:
 def _vector(variable: Variable, axis: int) -> Variable | None:
     """The vector that `variable` lays along this axis of a matrix."""
     variable, order = _bare(variable), [(0, "x"), ("x", 0)][axis]
-    along = _name(variable) == "DimShuffle" and tuple(variable.owner.op.new_order) == order
+    along = operation(variable) == "DimShuffle" and tuple(variable.owner.op.new_order) == order
     return _bare(variable.owner.inputs[0]) if along else None
 
 
 def _summands(variable: Variable) -> Iterator[Variable]:
-    if _name(variable := _bare(variable)) == "Add":
+    if operation(variable := _bare(variable)) == "Add":
         for term in variable.owner.inputs:
             yield from _summands(term)
     else:
@@ -62,7 +57,7 @@ def buffet_terms(model: pm.Model, rv: Variable) -> list[Block]:
     """The terms `z @ weights` of the likelihood's mean in which z is a free `Buffet`."""
     found = []
     for term in _summands(parts(rv)[0].value):
-        if _name(term) == Dot.__name__ and term.ndim == 2:
+        if operation(term) == Dot.__name__ and term.ndim == 2:
             z, weights = map(_bare, term.owner.inputs)
             if z in model.free_RVs and forms.follows(z, Buffet) and weights.ndim == 2:
                 found.append(Block(term, z, weights, True))
@@ -139,7 +134,7 @@ class FeatureGraph(Reading):
         for term in self._summands:
             if (weights := _vector(term, 1)) is not None:
                 yield Block(term, None, weights, False)
-            elif _name(term) == "Mul" and len(factors := term.owner.inputs) == 2:
+            elif operation(term) == "Mul" and len(factors := term.owner.inputs) == 2:
                 for first, second in (factors, factors[::-1]):
                     gate, weights = _vector(first, 0), _vector(second, 1)
                     if gate is not None and weights is not None and self._is_gate(gate):

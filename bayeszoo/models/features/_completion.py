@@ -17,7 +17,7 @@ from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share
 from bayeszoo.inference import row_latents, storage
 from bayeszoo.inference.graph import plain_labels
-from bayeszoo.inference.psis import leave_one_out, log_mean_exp
+from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
 from bayeszoo.inference.sampling import ARRAY_BYTES, generator
 from bayeszoo.inference.units import BLOCK_CELLS, check_size
 from bayeszoo.models.features._columns import Columns
@@ -26,7 +26,6 @@ from bayeszoo.models.features._fit import FeatureFit
 from bayeszoo.models.features._laws import Law
 
 _GRID, _SPAN = 200, np.array([1e-4, 1 - 1e-4])
-_FEWEST_DRAWS = 25  # a Pareto tail needs five
 
 
 def _levels(interval: float | None) -> np.ndarray:
@@ -288,8 +287,7 @@ class CompletingFit(FeatureFit):
         """
         kept = self.idata.children[row_latents.GROUP].to_dataset()
         population = self._population.take(self._positions(kept))
-        if (draws := len(population.size)) < _FEWEST_DRAWS:
-            raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
+        check_draws(draws := len(population.size))
         values, chosen = self._values(None), self.columns.positions(columns)
         known = ~np.isnan(values["cells"]) & np.isin(np.arange(len(self.links)), chosen)
         results, size = np.empty((*known.shape, 2)), BLOCK_CELLS // 4 // draws

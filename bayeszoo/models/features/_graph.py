@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayeszoo.distributions import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import InputError, check_count
+from bayeszoo.inference.graph import data_with_gaps
 
 MAX_CELLS = 5_000_000
 MAX_LATENTS = 2_000
@@ -59,8 +60,7 @@ class Cells:
 
     def __init__(self, values: np.ndarray, links: Sequence[Link], shared: bool = False) -> None:
         self.links = links
-        self.data = pm.Data("cells", np.ones_like(values), dims=("row", "column"))
-        self.data.set_value(values)  # pm.Data refuses NaN when it is made
+        self.data = data_with_gaps("cells", values, ("row", "column"))
         centres, variances, place = [], [], []
         for x, link in zip(values.T, links, strict=True):
             centre = 0.0

@@ -10,7 +10,7 @@ from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo.distributions import GaussianMixture
-from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.graph import data_with_gaps, plain_labels
 from bayeszoo.models.mixtures._table import Resolution, rounding_steps
 
 Covariance = Literal["full", "diagonal", "shared"]
@@ -60,8 +60,7 @@ def gaussian_rows(
     else:
         mu = pm.MvNormal("mu", centre, spread["cov"] / pm.Data("kappa", 0.1), dims=dims)
 
-    values = pm.Data("columns", np.zeros(table.shape), dims=("row", "column"))
-    values.set_value(table.to_numpy(float, copy=True))  # pm.Data refuses NaN when it is made
+    values = data_with_gaps("columns", table.to_numpy(float, copy=True), ("row", "column"))
     steps = list(rounding_steps(table, resolution).values())
     origin = table.quantile(0.5, interpolation="nearest").to_numpy()
     return GaussianMixture(

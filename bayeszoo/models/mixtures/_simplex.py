@@ -8,6 +8,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo.distributions import DirichletMixture, MultinomialMixture
+from bayeszoo.inference.graph import data_with_gaps
 
 _ROWS, _ATOMS = ("row", "column"), ("component", "column")
 
@@ -56,7 +57,6 @@ def dirichlet_rows(
     values = table.to_numpy(float, copy=True)
     whole, blank = totals(values, distances), np.isnan(values).all(1)
     total = pm.Data("total", np.where(blank, np.median(whole[~blank]), whole), dims="row")
-    observed = pm.Data("columns", np.zeros(table.shape), dims=_ROWS)
-    observed.set_value(values)  # pm.Data refuses NaN when it is made
+    observed = data_with_gaps("columns", values, _ROWS)
     cumulative = distances is not None
     return DirichletMixture("x", weights, p, tau, total, cumulative, observed=observed, dims=_ROWS)
