@@ -58,7 +58,7 @@ def _words(value):
 
 def _ten_times(fit):
     """Simulated rows under one posterior draw."""
-    if fit.row_latents:
+    if fit.large:
         rows = pd.concat([fit.data] * 10, ignore_index=True)
         rows[fit.columns.names] = rows[fit.columns.names].where(lambda t: t.isna())
         seen = {fit.options["event"]: 1} if fit.options.get("event") else {}

@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.cli import main
-from bayeszoo.inference import row_latents
+from bayeszoo.inference import large
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.models.features._laws import Law
 from bayeszoo.registry import catalogue, lookup
@@ -89,11 +89,11 @@ def test_predicts_and_scores_new_rows(name, example_fit):
 
 def given_the_features(fit):
     """The stored draws with their rows' features, and the likelihood that the results give them."""
-    kept, model = fit.idata[row_latents.GROUP].to_dataset(), fit.model
+    kept, model = fit.idata[large.GROUP].to_dataset(), fit.model
     posterior = fit.idata["posterior"].to_dataset().sel(draw=kept["draw"])
     for name, bits in kept.items():
         dims = model.named_vars_to_dims[name]
-        on = row_latents.unpacked(bits.values, len(model.coords[dims[1]]))
+        on = large.unpacked(bits.values, len(model.coords[dims[1]]))
         posterior[name] = ("chain", "draw", *dims), on.astype(model[name].dtype)
     inputs, draws, total = fit.inputs(fit.data, True), fit.row_draws(), 0
     censored = inputs.get("censored", np.zeros(inputs["cells"].shape))
@@ -105,7 +105,7 @@ def given_the_features(fit):
 
 def test_pointwise_likelihood_is_the_graphs(name, example_fit):
     fit = example_fit(name)
-    if fit.row_latents:
+    if fit.large:
         # The graph's is conditional on them. The family's tests hold `pointwise`, which sums them
         # out, to enumeration. The tolerance is that of two quadratures for a category.
         posterior, own = given_the_features(fit)
@@ -129,7 +129,7 @@ def test_criteria_agree_with_arviz(name, example_fit):
     terms = terms.values.reshape(-1, terms.shape[-1])
     fitted = logsumexp(terms, axis=0) - np.log(len(terms))
     assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)
-    if fit.row_latents:
+    if fit.large:
         # WAIC flatters a row that has a feature to itself in some draws, and warns. The typical
         # row must still agree.
         assert waic.warning or abs(waic.elpd - loo.elpd) < 1

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 import bayeszoo as bz
 from bayeszoo.datasets.images import PATTERNS, images
 from bayeszoo.distributions import Buffet, Link, LinkedNormal
-from bayeszoo.inference import row_latents
+from bayeszoo.inference import large
 from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.sampling import Sampler, Settings
 from bayeszoo.inference.steps.feature_cells import Layout
@@ -127,10 +127,10 @@ def test_images_are_drawn_in_their_shape(example_fit):
 
 def test_some_draws_of_z_are_kept_as_bits_beside_their_sizes(tmp_path):
     fit = quick(images(2000), draws=400, tune=20, chains=2)
-    kept = fit.idata["row_latents"]
+    kept = fit.idata["large"]
     assert "z" not in fit.idata["posterior"]
     assert kept["z"].shape == (2, 80, 2000, 4)
-    sizes = row_latents.unpacked(kept["z"].values, 30).sum(2)
+    sizes = large.unpacked(kept["z"].values, 30).sum(2)
     assert (sizes == fit.idata["posterior"]["size"].sel(draw=kept["draw"]).values).all()
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(bz.load(tmp_path / "fit.nc").activations(), fit.activations())
@@ -138,12 +138,12 @@ def test_some_draws_of_z_are_kept_as_bits_beside_their_sizes(tmp_path):
 
 def test_a_doubled_run_keeps_z_with_its_own_draws():
     settings = Settings(300, 20, 2, progressbar=False)
-    sampler = Sampler(bz.build("ibp", images(40)), settings, row_latents=["z"])
+    sampler = Sampler(bz.build("ibp", images(40)), settings, large=["z"])
     sampler.run(np.random.default_rng(0))
     tree = sampler.double(2)
-    kept = tree["row_latents"]
+    kept = tree["large"]
     assert kept.sizes["draw"] == 100
-    sizes = row_latents.unpacked(kept["z"].values, 30).sum(2)
+    sizes = large.unpacked(kept["z"].values, 30).sum(2)
     assert (sizes == tree["posterior"]["size"].sel(draw=kept["draw"]).values).all()
 
 

@@ -1,6 +1,7 @@
 """PyMC distributions that PyMC lacks."""
 
 from bayeszoo.distributions.buffet import Buffet
+from bayeszoo.distributions.counts import Counts, LogLoadings
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
@@ -14,12 +15,14 @@ from bayeszoo.distributions.sticks import Sticks, stick_weights
 __all__ = [
     "Basis",
     "Buffet",
+    "Counts",
     "CurveMixture",
     "DirichletMixture",
     "GaussianMixture",
     "Link",
     "LinkedNormal",
     "LogGamma",
+    "LogLoadings",
     "MultinomialMixture",
     "ShiftedMixture",
     "Smooth",

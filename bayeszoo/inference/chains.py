@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from bayeszoo.inference.graph import Point
-from bayeszoo.inference.row_latents import RowLatents
+from bayeszoo.inference.large import LargeVariables
 from bayeszoo.inference.steps.base import KernelStep
 
 _BLOCK_SECONDS = 0.1
+_KEPT_STATS = ("energy", "step_size", "tree_size", "log_likelihood")
 
 
 class Trace(NamedTuple):
@@ -23,7 +24,7 @@ class Trace(NamedTuple):
 
     values: Point
     stats: Point
-    latents: Mapping[str, np.ndarray] = {}  # see `RowLatents`; "draw" says whose they are
+    large: Mapping[str, np.ndarray] = {}  # see `LargeVariables`; "draw" says whose they are
 
     @property
     def draws(self) -> int:
@@ -32,12 +33,12 @@ class Trace(NamedTuple):
 
     def take(self, draws: np.ndarray) -> "Trace":
         """The draws at these rising positions."""
-        kept = np.isin(self.latents.get("draw", []), draws)
-        latents = {name: value[kept] for name, value in self.latents.items()}
-        if latents:
-            latents["draw"] = np.searchsorted(draws, latents["draw"])
+        kept = np.isin(self.large.get("draw", []), draws)
+        large = {name: value[kept] for name, value in self.large.items()}
+        if large:
+            large["draw"] = np.searchsorted(draws, large["draw"])
         values, stats = ({n: v[draws] for n, v in p.items()} for p in (self.values, self.stats))
-        return Trace(values, stats, latents)
+        return Trace(values, stats, large)
 
 
 class Watch(NamedTuple):
@@ -80,9 +81,7 @@ def _step_by_step(step: Any, point: Point, draws: int, thin: int) -> Trace:
             point, reports = step.step(point)
             diverged |= any(report.get("diverging", False) for report in reports)
         merged = {name: value for report in reports for name, value in report.items()}
-        kept = {
-            name: merged[name] for name in ("energy", "step_size", "tree_size") if name in merged
-        }
+        kept = {name: merged[name] for name in _KEPT_STATS if name in merged}
         points.append(point)
         stats.append(kept | {"diverging": diverged})
     return Trace(
@@ -96,18 +95,18 @@ def _step_by_step(step: Any, point: Point, draws: int, thin: int) -> Trace:
 def join(blocks: list[Trace]) -> Trace:
     """Blocks of draws, end to end."""
     blocks = [block for block in blocks if block.draws] or [Trace({}, {})]
-    values, stats, latents = (
+    values, stats, large = (
         {name: np.concatenate([block[name] for block in part]) for name in part[0]}
         for part in zip(*blocks, strict=True)
     )
-    if latents:
+    if large:
         starts = np.cumsum([0, *(block.draws for block in blocks[:-1])])
-        latents["draw"] += np.repeat(starts, [len(block.latents["draw"]) for block in blocks])
-    return Trace(values, stats, latents)
+        large["draw"] += np.repeat(starts, [len(block.large["draw"]) for block in blocks])
+    return Trace(values, stats, large)
 
 
 def run_chain(
-    step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch, latents: RowLatents
+    step: Any, point: Point, tune: int, draws: int, thin: int, watch: Watch, large: LargeVariables
 ) -> tuple[Trace, Point]:
     """Tune and draw, after the step's `setup_chain`; return the draws and the last point.
 
@@ -123,7 +122,7 @@ def run_chain(
         while left and not watch.stop.is_set():
             size, began = min(size, left), time.perf_counter()
             if isinstance(step, KernelStep):
-                block = Trace(step.run(point, size, thin), {})
+                block = Trace(step.run(point, size, thin), step.report)
             else:
                 block = _step_by_step(step, point, size, thin)
             for name, values in block.values.items():
@@ -133,8 +132,8 @@ def run_chain(
                     )
             point = point | {name: values[-1, ...] for name, values in block.values.items()}
             if not tuning:
-                small, bits = latents.split(block.values, draws - left)
-                blocks.append(Trace(small, block.stats, bits))
+                small, kept = large.split(block.values, draws - left)
+                blocks.append(Trace(small, block.stats, kept))
             watch.advance(size)
             left -= size
             pace = _BLOCK_SECONDS / max(time.perf_counter() - began, 1e-6)

@@ -67,15 +67,16 @@ def run_recipe(
     methods = recipe.entry.methods
     if method not in (*METHODS, *methods):
         raise unknown("method", method, (*METHODS, *methods))
-    latents = result_class(recipe).row_latents
-    for name in latents:
-        if name in recipe.priors:
-            raise InputError(f"{name!r} cannot be replaced in a fit; use `build` and `sample`.")
+    large = result_class(recipe).large
     for name in methods:
         if recipe.options.get(name) is True:  # an option may stand for the method of its name
             if method not in ("auto", name):
                 raise InputError(f"Option {name!r} cannot be used with method {method!r}.")
             method = name
+    if replaced := [name for name in large if name in recipe.priors]:
+        unedited = replace(recipe, priors={}).build()
+        for name in (rv.name for rv in unedited.discrete_value_vars if rv.name in replaced):
+            raise InputError(f"{name!r} cannot be replaced in a fit; use `build` and `sample`.")
     model = recipe.build()
     run: dict[str, Any] = {
         "method": method,
@@ -90,7 +91,7 @@ def run_recipe(
         tree = methods[method].run(model, draws=draws, chains=settings.chains, random_seed=rng)
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
         return _result(recipe, model, with_data(model, groups), run)
-    sampler = Sampler(model, settings, method, None, recipe.entry.shipped, latents)
+    sampler = Sampler(model, settings, method, None, recipe.entry.shipped, large)
     thin, result, settled = 1, None, False
     try:
         while True:

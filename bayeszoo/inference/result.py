@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayeszoo.datasets.columns import as_table, named_columns
 from bayeszoo.errors import InputError
-from bayeszoo.inference import diagnostics, storage, units
+from bayeszoo.inference import diagnostics, large, storage, units
 from bayeszoo.inference.display import Report
 from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
 from bayeszoo.inference.recipe import Recipe
@@ -64,8 +64,8 @@ class Fit:
     refuses: ClassVar[Mapping[str, str]] = {}
     """Why "predict" or "pointwise" (LOO, WAIC, scores) makes no sense for this model."""
 
-    row_latents: ClassVar[tuple[str, ...]] = ()
-    """Binary variables by row. Some of their draws are kept, as bits, in a group of this name."""
+    large: ClassVar[tuple[str, ...]] = ()
+    """Variables as large as the data. Only some of their draws are kept, in a group of this name."""
 
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
@@ -109,6 +109,27 @@ class Fit:
         if name in posterior:
             return named_draws(self.model, posterior)[self.model[name]]
         return over_draws([self.model[name]], named_draws(self.model, posterior), count)[0]
+
+    @cached_property
+    def _kept_draws(self) -> xr.Dataset:
+        """The posterior at the draws for which the large variables were kept."""
+        posterior, kept = self.idata["posterior"].to_dataset(), self.idata.children.get(large.GROUP)
+        return posterior if kept is None else posterior.sel(draw=kept["draw"].values)
+
+    def _positions(self, draws: xr.Dataset) -> np.ndarray:
+        """Of some of the posterior's draws, with the chains laid end to end."""
+        length = self.idata["posterior"].sizes["draw"]
+        return (draws["chain"].values[:, None] * length + draws["draw"].values).ravel()
+
+    def _kept(self, name: str) -> np.ndarray:
+        """`_variable` at the `_kept_draws`, large variables included."""
+        positions, kept = self._positions(self._kept_draws), self.idata.children.get(large.GROUP)
+        if kept is not None and name in kept:
+            values = kept[name].values.reshape(len(positions), *kept[name].shape[2:])
+            width = len(self.model.coords[self.model.named_vars_to_dims[name][-1]])
+            return values if values.dtype.kind == "f" else large.unpacked(values, width)
+        values = self._variable(name)
+        return values[positions] if values.strides[0] else values[: len(positions)]  # fixed
 
     def quantities(self) -> xr.Dataset:
         """What `summary` and `diagnose` judge, by chain and draw; all free of labels."""

@@ -20,7 +20,7 @@ from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, join, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
 from bayeszoo.inference.nuts import Nuts, reproducibly
-from bayeszoo.inference.row_latents import GROUP, RowLatents, as_group
+from bayeszoo.inference.large import GROUP, LargeVariables
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
 from bayeszoo.inference.steps import find_steps, with_flips
 from bayeszoo.inference.steps.base import KernelStep
@@ -71,11 +71,11 @@ class Sampler:
         method: str = "auto",
         initvals: InitialValues = None,
         checked: bool = False,
-        row_latents: Collection[str] = (),
+        large: Collection[str] = (),
     ) -> None:
         """`checked` says that the graph is one of ours, whose data and constants are valid.
 
-        The variables named in `row_latents` are kept apart from the posterior; see `RowLatents`.
+        The variables named in `large` are kept apart from the posterior; see `LargeVariables`.
         """
         if method not in METHODS:
             raise unknown("method", method, METHODS)
@@ -98,9 +98,9 @@ class Sampler:
         self.draws = settings.draws or (alone.default_draws if alone else 1000)
         default_tune = alone.default_tune_steps if alone else 1000
         self.tune = default_tune if settings.tune is None else settings.tune
-        self._latents = RowLatents(model, row_latents, self._point, self.draws)
+        self._large = LargeVariables(model, large, self._point, self.draws)
         self._recorded = [*model.free_RVs, *model.deterministics]
-        self._recorded = [v for v in self._recorded if v not in self._latents.variables]
+        self._recorded = [v for v in self._recorded if v not in self._large.variables]
         example = point_function(model, {v.name: v for v in self._recorded})(self._point)
         self.trace_bytes = sum(v.nbytes for v in example.values()) * self.draws * settings.chains
         if self.trace_bytes > ARRAY_BYTES:
@@ -155,7 +155,7 @@ class Sampler:
             for rng, start in zip(rngs, starts, strict=True):
                 self._engine.setup_chain(rng, self.tune, self.draws)
                 with reproducibly():
-                    runs.append(run_chain(self._engine, start, *plan, self._latents))
+                    runs.append(run_chain(self._engine, start, *plan, self._large))
             return self._ended(runs)
         self._copies = [copy.copy(self._engine) for _ in rngs]
         for step, rng in zip(self._copies, rngs, strict=True):
@@ -169,7 +169,7 @@ class Sampler:
         cores = self.settings.cores or os.cpu_count()
         with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
             jobs = [
-                pool.submit(run_chain, step, start, tune, draws, thin, watch, self._latents)
+                pool.submit(run_chain, step, start, tune, draws, thin, watch, self._large)
                 for step, start in zip(self._copies, starts, strict=True)
             ]
             try:
@@ -236,7 +236,7 @@ class Sampler:
         model, shape = self.model, (len(traces), traces[0].draws)
         drawn = join(traces).values
         given = {v: drawn[v.name] for v in model.value_vars if v.name in drawn}
-        wanted = [v for v in self._recorded if v not in self._latents.derived]
+        wanted = [v for v in self._recorded if v not in self._large.derived]
         values = over_draws(model.replace_rvs_by_values(wanted), given, shape[0] * shape[1])
         drawn |= {variable.name: value for variable, value in zip(wanted, values, strict=True)}
         posterior = {
@@ -249,8 +249,8 @@ class Sampler:
         stats.setdefault("diverging", np.zeros(shape, bool))
         parts = {"posterior": posterior, "sample_stats": stats}
         groups = {name: labelled(model, part, ("chain", "draw")) for name, part in parts.items()}
-        if self._latents.variables:
-            groups[GROUP] = as_group([trace.latents for trace in traces])
+        if self._large.variables:
+            groups[GROUP] = self._large.as_group([trace.large for trace in traces])
         return with_data(model, groups)
 
 

@@ -54,6 +54,20 @@ def add_multinomial(rng: Generator, trials: int, masses: Floats, total: float, o
 
 
 @routine
+def positive_poisson(rng: Generator, rate: float) -> int:
+    """A Poisson draw, given that it is not zero."""
+    count = 0
+    while rate > 5 and not count:
+        count = rng.poisson(rate)
+    if count:
+        return count
+    count, term, target = 1, rate, rng.random() * math.expm1(rate)
+    while target > term > 0:
+        count, target, term = count + 1, target - term, term * rate / (count + 1)
+    return count
+
+
+@routine
 def shuffle(rng: Generator, items: Ints) -> None:
     """Permute `items` uniformly."""
     for i in range(len(items) - 1, 0, -1):

@@ -54,7 +54,7 @@ def total(counts: Ints) -> int:
 
 
 @routine
-def _log_beta_function(a: float, b: float) -> float:
+def log_beta_function(a: float, b: float) -> float:
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
 
@@ -86,8 +86,8 @@ def log_label_prior(prior: StickPrior, process: Floats, counts: Ints) -> float:
     value, beyond = 0.0, total(counts)
     for k in range(min(reach(counts), len(prior.a))):
         beyond -= counts[k]
-        value += _log_beta_function(prior.a[k] + counts[k], prior.b[k] + beyond)
-        value -= _log_beta_function(prior.a[k], prior.b[k])
+        value += log_beta_function(prior.a[k] + counts[k], prior.b[k] + beyond)
+        value -= log_beta_function(prior.a[k], prior.b[k])
     return value
 
 
@@ -97,11 +97,11 @@ def log_swap_ratio(prior: StickPrior, k: int, first: int, second: int, beyond: i
     a, b = prior.a, prior.b
     if prior.pitman_yor and k + 1 < len(a):
         return math.log((b[k] + second + beyond) / (b[k] + first + beyond))
-    value = _log_beta_function(a[k] + second, b[k] + first + beyond)
-    value -= _log_beta_function(a[k] + first, b[k] + second + beyond)
+    value = log_beta_function(a[k] + second, b[k] + first + beyond)
+    value -= log_beta_function(a[k] + first, b[k] + second + beyond)
     if k + 1 < len(a):
-        value += _log_beta_function(a[k + 1] + first, b[k + 1] + beyond)
-        value -= _log_beta_function(a[k + 1] + second, b[k + 1] + beyond)
+        value += log_beta_function(a[k + 1] + first, b[k + 1] + beyond)
+        value -= log_beta_function(a[k + 1] + second, b[k + 1] + beyond)
     return value
 
 

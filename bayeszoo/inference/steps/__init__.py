@@ -5,11 +5,12 @@ from typing import Any
 
 import pymc as pm
 
-from bayeszoo.distributions import Buffet
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.curves import CurveStep
+from bayeszoo.inference.steps.factor_priors import PRIORS
+from bayeszoo.inference.steps.factors import FactorStep
 from bayeszoo.inference.steps.features import FeatureStep
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.grouped import GroupedStep
@@ -22,6 +23,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     CurveStep,
     GroupedStep,
     FeatureStep,
+    FactorStep,
 )
 _log = logging.getLogger("bayeszoo")
 
@@ -38,9 +40,9 @@ def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
     for rv in _loose_buffets(model, steps):
         claimed.add(rv)
         _log.warning(
-            "%s is left to single flips, which mix very slowly: our step needs a normal likelihood "
-            "with the term `%s @ weights` in its mean, no other use of it, noise that varies by "
-            "column at most, and no cells that PyMC imputes.",
+            "%s is left to single flips, which mix very slowly: our steps need a normal or Poisson "
+            "likelihood with the term `%s @ weights` in its mean, no other use of it, and no cells "
+            "that PyMC imputes; docs/samplers.md has the forms that they know.",
             *[rv.name] * 2,
         )
     if declined or steps:
@@ -59,12 +61,12 @@ def _loose_buffets(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
     return [
         rv
         for rv in model.free_RVs
-        if follows(rv, Buffet) and model.rvs_to_values[rv] not in claimed
+        if any(follows(rv, kind) for kind in PRIORS) and model.rvs_to_values[rv] not in claimed
     ]
 
 
 def with_flips(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
-    """`steps`, and single flips for any other `Buffet`, which PyMC would take for a count."""
+    """`steps`, and single flips for any other buffet, which PyMC would take for a count."""
     loose = _loose_buffets(model, steps)
     return [*steps, pm.BinaryGibbsMetropolis(loose, model=model)] if loose else [*steps]
 

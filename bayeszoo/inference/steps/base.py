@@ -11,7 +11,13 @@ from bayeszoo.inference.graph import Point
 
 
 class KernelStep(BlockedStep):
-    """A PyMC step method that can also make many draws in one call, the same as one by one."""
+    """A PyMC step method that can also make many draws in one call, the same as one by one.
+
+    Attributes
+    ----------
+    report
+        The statistics in `stats_dtypes_shapes`, for each draw of the last `run`.
+    """
 
     _state_class = StepMethodState
     default_draws = 1000
@@ -19,6 +25,7 @@ class KernelStep(BlockedStep):
     def __init__(self, vars: list[Any], *, model: pm.Model) -> None:
         self.vars = [model.rvs_to_values[rv] for rv in vars]
         self.var_names = [value.name for value in self.vars]
+        self.report: Point = {}
         self.setup_chain(np.random.default_rng(), 0, 0)
 
     @classmethod
@@ -45,4 +52,5 @@ class KernelStep(BlockedStep):
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """One draw. The point keeps its order, since PyMC records values by position."""
-        return point | {name: value[0, ...] for name, value in self.run(point, 1).items()}, [{}]
+        point = point | {name: value[0, ...] for name, value in self.run(point, 1).items()}
+        return point, [{name: value[0] for name, value in self.report.items()}]

@@ -16,6 +16,7 @@ from bayeszoo.inference.graph import Point, operation, parents, point_function
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.claims import POWERS, computed_by, objection
 from bayeszoo.inference.steps.reading import Claim, Offer, Part, Reading, close, parts
+from bayeszoo.inference.steps.sums import bare, summands, vector
 
 _SCATTERED = POWERS | {"AdvancedSubtensor", "AdvancedIncSubtensor"}
 
@@ -29,36 +30,12 @@ class Block(NamedTuple):
     buffet: bool
 
 
-def _bare(variable: Variable) -> Variable:
-    """`variable` without the wrappers that leave its values and axes alone."""
-    while operation(variable) in ("Identity", "ViewOp", "SpecifyShape") or (
-        operation(variable) == "Cast" and variable.dtype.startswith("float")
-    ):
-        variable = variable.owner.inputs[0]
-    return variable
-
-
-def _vector(variable: Variable, axis: int) -> Variable | None:
-    """The vector that `variable` lays along this axis of a matrix."""
-    variable, order = _bare(variable), [(0, "x"), ("x", 0)][axis]
-    along = operation(variable) == "DimShuffle" and tuple(variable.owner.op.new_order) == order
-    return _bare(variable.owner.inputs[0]) if along else None
-
-
-def _summands(variable: Variable) -> Iterator[Variable]:
-    if operation(variable := _bare(variable)) == "Add":
-        for term in variable.owner.inputs:
-            yield from _summands(term)
-    else:
-        yield variable
-
-
 def buffet_terms(model: pm.Model, rv: Variable) -> list[Block]:
     """The terms `z @ weights` of the likelihood's mean in which z is a free `Buffet`."""
     found = []
-    for term in _summands(parts(rv)[0].value):
+    for term in summands(parts(rv)[0].value):
         if operation(term) == Dot.__name__ and term.ndim == 2:
-            z, weights = map(_bare, term.owner.inputs)
+            z, weights = map(bare, term.owner.inputs)
             if z in model.free_RVs and forms.follows(z, Buffet) and weights.ndim == 2:
                 found.append(Block(term, z, weights, True))
     return found
@@ -78,7 +55,7 @@ class FeatureGraph(Reading):
     def describe(self) -> None:
         """See `Reading.describe`."""
         self._mean, sigma, *others = parts(self.rv)
-        self._summands = list(_summands(self._mean.value))
+        self._summands = list(summands(self._mean.value))
         self._sigma = sigma.value
         if forms.follows(self.rv, LinkedNormal):
             gaps, censored, table = others
@@ -132,11 +109,11 @@ class FeatureGraph(Reading):
     def _fixed_terms(self) -> Iterator[Block]:
         """Vectors added to every row, or to the rows that fixed zeros and ones pick out."""
         for term in self._summands:
-            if (weights := _vector(term, 1)) is not None:
+            if (weights := vector(term, 1)) is not None:
                 yield Block(term, None, weights, False)
             elif operation(term) == "Mul" and len(factors := term.owner.inputs) == 2:
                 for first, second in (factors, factors[::-1]):
-                    gate, weights = _vector(first, 0), _vector(second, 1)
+                    gate, weights = vector(first, 0), vector(second, 1)
                     if gate is not None and weights is not None and self._is_gate(gate):
                         yield Block(term, gate, weights, False)
 

@@ -89,7 +89,7 @@ def _refits(
     cells = model["cells"].get_value()
     if "censored" in model.named_vars:
         model["censored"].set_value(np.zeros(cells.shape, np.int8))
-    sampler = Sampler(model, _REFIT, checked=True, row_latents=fit.row_latents)
+    sampler = Sampler(model, _REFIT, checked=True, large=fit.large)
     for fold in folds:
         hidden = np.isin(np.arange(cells.shape[1]), [fit.observed.outcome.column, *fold])
         model["cells"].set_value(np.where(hidden, np.nan, cells))

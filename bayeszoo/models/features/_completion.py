@@ -15,7 +15,7 @@ import xarray as xr
 from bayeszoo.datasets.columns import first_row
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share
-from bayeszoo.inference import row_latents, storage
+from bayeszoo.inference import large, storage
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
 from bayeszoo.inference.sampling import ARRAY_BYTES, generator
@@ -285,7 +285,7 @@ class CompletingFit(FeatureFit):
         the features summed out. Pareto-smoothed importance sampling does the rest. Each of the
         `columns`, by default all, costs one such sum for every row.
         """
-        kept = self.idata.children[row_latents.GROUP].to_dataset()
+        kept = self.idata.children[large.GROUP].to_dataset()
         population = self._population.take(self._positions(kept))
         check_draws(draws := len(population.size))
         values, chosen = self._values(None), self.columns.positions(columns)

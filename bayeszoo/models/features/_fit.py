@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.errors import InputError, check_count
-from bayeszoo.inference import row_latents
+from bayeszoo.inference import large
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.sampling import ARRAY_BYTES
 from bayeszoo.models.features._align import Aligned, Alignment
@@ -88,7 +88,7 @@ class FeatureFit(BuffetFit):
         words = np.packbits(np.pad(on, ((0, 0), (0, 0), (0, 1))), axis=-1)
         kinds, counts = np.unique(words.view(f"V{words.shape[-1]}"), return_counts=True)
         top = np.argsort(-counts, kind="stable")[:most]
-        bits = row_latents.unpacked(
+        bits = large.unpacked(
             kinds[top].view(np.uint8).reshape(len(top), -1), on.shape[-1] + 1
         )
         table = pd.DataFrame(bits[:, :-1].astype(int), columns=self.aligned.names)

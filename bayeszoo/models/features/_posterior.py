@@ -13,7 +13,7 @@ import xarray as xr
 from bayeszoo.distributions.linked_normal import links_of
 from bayeszoo.distributions.links import Link
 from bayeszoo.errors import FitWarning, InputError, check_count
-from bayeszoo.inference import row_latents, units
+from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.sampling import ARRAY_BYTES
@@ -45,7 +45,7 @@ class BuffetFit(Fit):
     """All that a fitted feature model says without telling its features apart."""
 
     parts: ClassVar[tuple[Part, ...]] = (Part("z", "", "bias", None),)
-    row_latents: ClassVar[tuple[str, ...]] = ("z",)
+    large: ClassVar[tuple[str, ...]] = ("z",)
 
     beam = 64
     """The most patterns of features that are weighed for one row under one draw."""
@@ -105,11 +105,6 @@ class BuffetFit(Fit):
         luck = 1 - rng.random((*size.shape, 2))
         return Population(*shared, size, np.hstack(log_shares), luck, len(self.data))
 
-    def _positions(self, draws: xr.Dataset) -> np.ndarray:
-        """Of some of the posterior's draws, with the chains laid end to end."""
-        length = self.idata["posterior"].sizes["draw"]
-        return (draws["chain"].values[:, None] * length + draws["draw"].values).ravel()
-
     def _sum_out(
         self, population: Population, values: dict[str, np.ndarray], rng: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,8 +117,8 @@ class BuffetFit(Fit):
 
         They go with the stored draws of the features or, if `draws="all"`, with every draw.
         """
-        kept, population = self.idata[row_latents.GROUP].to_dataset(), self._population
-        population = population if draws else population.take(self._positions(kept))
+        population = self._population
+        population = population if draws else population.take(self._positions(self._kept_draws))
         values = self._values(None if rows is None else self.new_rows(rows))
         shape = len(population.size), len(values["cells"]), population.weights.shape[1]
         if np.prod(shape) > ARRAY_BYTES:
@@ -136,8 +131,7 @@ class BuffetFit(Fit):
             return RowDraws(shared, self._sum_out(population, values, self._rng(_PATTERNS))[1])
         design = np.tile(self._gates(values).astype(np.uint8), (shape[0], 1, 1))
         for part, own in zip(self._parts, self._buffets, strict=True):
-            bits = kept[part.z].values.reshape(*shape[:2], -1)
-            design[..., own] = row_latents.unpacked(bits, own.stop - own.start)
+            design[..., own] = self._kept(part.z)
         return RowDraws(shared, design)
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:

@@ -45,7 +45,7 @@ class TrialFit(MixedFit):
     """A fitted two-arm trial. Its first modelled column is the outcome."""
 
     parts = (*MixedFit.parts, Part("w", "treatment_", "drug", "treated"))
-    row_latents = ("z", "w")
+    large = ("z", "w")
 
     @cached_property
     def arms(self) -> list[Any]:

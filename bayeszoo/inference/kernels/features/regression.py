@@ -5,6 +5,7 @@ import math
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels import blas
+from bayeszoo.inference.kernels.buffet import log_column, redraw_alpha
 from bayeszoo.inference.kernels.draws import slice_sample
 from bayeszoo.inference.kernels.features.state import (
     Cells,
@@ -152,32 +153,13 @@ def draw_scales(rng: Generator, cells: Cells, prior: Prior, state: State, work: 
 
 
 @routine
-def log_column(size: float, rows: float, shape: float) -> float:
-    """Log prior probability of a feature with `size` of the rows, over that of an unused one."""
-    taken = math.lgamma(size + shape) - math.lgamma(shape)
-    return taken + math.lgamma(rows - size + 1) - math.lgamma(rows + 1)
-
-
-@routine
-def _given_sizes(log_alpha: float, context: tuple[Floats, Floats, float]) -> float:
-    law, sizes, rows = context
-    shape = math.exp(log_alpha) / len(sizes)
-    value = len(sizes) * (math.lgamma(1 + shape) - math.lgamma(rows + 1 + shape))
-    alone = math.lgamma(shape)
-    for size in sizes:
-        value += math.lgamma(size + shape) - alone if size else 0.0
-    return value + log_powered(law, log_alpha)
-
-
-@routine
 def draw_alphas(rng: Generator, prior: Prior, state: State, work: Work) -> None:
     """Each buffet's alpha given its features' sizes."""
     for b in range(len(state.alpha)):
         if prior.alpha_laws[b, 0] != FIXED:
             sizes = work.sizes[prior.edges[b] : prior.edges[b + 1]]
-            context = prior.alpha_laws[b], sizes, prior.rows[b]
-            log_alpha = slice_sample(rng, _given_sizes, math.log(state.alpha[b]), context)
-            state.alpha[b] = math.exp(log_alpha)
+            law, rows = prior.alpha_laws[b], prior.rows[b]
+            state.alpha[b] = redraw_alpha(rng, law, state.alpha[b], sizes, rows)
 
 
 @routine

@@ -1,0 +1,82 @@
+"""Variables as large as the data, of which a fit keeps only some draws, as bits or 32-bit floats."""
+
+import threading
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.inference.graph import Point, labelled, parents, point_function
+
+GROUP = "large"
+
+_MOST_DRAWS, _FEWEST_DRAWS = 100, 10  # of each chain
+_ROWS_BY_DRAWS = 500_000
+_FLOATS_BY_DRAWS = 16_000_000
+
+
+class LargeVariables:
+    """Takes them out of a chain's draws, and leaves the Deterministics that depend on them.
+
+    Attributes
+    ----------
+    variables
+        Those of `names` that the model samples. The discrete ones must be binary.
+    derived
+        The Deterministics, which are kept for every draw.
+    """
+
+    def __init__(self, model: pm.Model, names: Collection[str], point: Point, draws: int) -> None:
+        self.variables = [rv for rv in model.free_RVs if rv.name in names]
+        self.derived = [d for d in model.deterministics if parents(model, d) & {*self.variables}]
+        self._model, self._names = model, [model.rvs_to_values[rv].name for rv in self.variables]
+        self._derive = point_function(model, {d.name: d for d in self.derived})
+        self._constrain = point_function(model, {rv.name: rv for rv in self.variables})
+        self._lock = threading.Lock()
+        allowed = (
+            _FLOATS_BY_DRAWS // value.size
+            if value.dtype.kind == "f"
+            else _ROWS_BY_DRAWS // len(value)
+            for value in (point[name] for name in self._names)
+            if value.size
+        )
+        kept = max(min([*allowed, _MOST_DRAWS]), _FEWEST_DRAWS)
+        # Odd, so that a doubled run, which keeps every other draw, keeps every other of these.
+        self._every = -(-draws // kept) | 1
+
+    def split(self, values: Point, done: int) -> tuple[Point, Point]:
+        """From a block of draws after `done` others: the small variables, and what is kept."""
+        if not self._names:
+            return values, {}
+        count = len(values[self._names[0]])
+        points = [{name: value[i, ...] for name, value in values.items()} for i in range(count)]
+        kept = np.arange(-done % self._every, count, self._every)
+        with self._lock:  # chains run in threads, and a graph's function is not re-entrant
+            derived = [self._derive(point) for point in points]
+            large = [self._constrain(points[i]) for i in kept]
+        small = {name: value for name, value in values.items() if name not in self._names}
+        small |= {name: np.stack([draw[name] for draw in derived]) for name in derived[0]}
+        packed = {"draw": kept}
+        for rv, name in zip(self.variables, self._names, strict=True):
+            draws = np.array([draw[rv.name] for draw in large], rv.dtype)
+            packed[rv.name] = _packed(draws if large else values[name][:0])
+        return small, packed
+
+    def as_group(self, chains: list[Mapping[str, np.ndarray]]) -> xr.Dataset:
+        """What the chains kept, each labelled by its draw of the posterior."""
+        kept = {rv.name: np.stack([chain[rv.name] for chain in chains]) for rv in self.variables}
+        floats = {name: value for name, value in kept.items() if value.dtype.kind == "f"}
+        group = labelled(self._model, floats, ("chain", "draw"))
+        for name in (name for name in kept if name not in floats):
+            group[name] = ("chain", "draw", "row", f"{name}_byte"), kept[name]
+        return group.assign_coords(chain=np.arange(len(chains)), draw=chains[0]["draw"])
+
+
+def _packed(draws: np.ndarray) -> np.ndarray:
+    return draws.astype(np.float32) if draws.dtype.kind == "f" else np.packbits(draws, -1)
+
+
+def unpacked(bits: np.ndarray, width: int) -> np.ndarray:
+    """The zeros and ones that `bits` hold."""
+    return np.unpackbits(bits, axis=-1, count=width)
