@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayeszoo.errors import FitWarning, InputError
+from bayeszoo.errors import FitWarning, InputError, InputWarning
 from bayeszoo.registry import Method, example, list_models, register
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ __all__ = [
     "Fit",
     "FitWarning",
     "InputError",
+    "InputWarning",
     "Method",
     "build",
     "compare",

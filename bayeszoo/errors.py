@@ -1,8 +1,10 @@
 """What bayeszoo says when the input is at fault, or a fit is not to be trusted."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -11,6 +13,22 @@ class InputError(ValueError):
 
 class FitWarning(UserWarning):
     """A result that should not be trusted as it stands."""
+
+
+class InputWarning(UserWarning):
+    """Something about the data, or done to them, that the user may not expect."""
+
+
+def notify(message: str) -> None:
+    """Give an `InputWarning` at the user's own line."""
+    warnings.warn(message, InputWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def some(labels: Iterable[object], most: int = 5) -> str:
+    """The first few labels, for a message."""
+    listed = list(labels)
+    more = f" and {len(listed) - most:,} more" * (len(listed) > most)
+    return ", ".join(map(repr, listed[:most])) + more
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

@@ -7,10 +7,11 @@ import pandas as pd
 
 from bayeszoo.datasets.races import marathon
 from bayeszoo.datasets.reader import read
+from bayeszoo.datasets.trade import capabilities
 from bayeszoo.datasets.trials import trial
 from bayeszoo.errors import unknown
 
-__all__ = ["SOURCES", "load", "marathon", "read", "trial"]
+__all__ = ["SOURCES", "capabilities", "load", "marathon", "read", "trial"]
 
 SOURCES = {
     "faithful": (

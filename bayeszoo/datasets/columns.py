@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from scipy import sparse
 
 from bayeszoo.datasets.reader import FAULTS, folded, read
 from bayeszoo.errors import InputError, unknown
 
 COLUMN_OPTIONS = (
     *("columns", "outcome", "event", "covariates", "group", "time", "weights", "age", "gender"),
+    *("row", "item", "exposure"),
 )
 """The options that name columns, in every model."""
+
+MOST_CELLS = 20_000_000
+"""Of a matrix, which is held dense."""
 
 _LARGEST = 1e100  # a sum of squares must not overflow
 
@@ -31,10 +36,22 @@ def named_columns(options: Mapping[str, Any]) -> list[str]:
     return [n for key in COLUMN_OPTIONS for n in as_list(options.get(key)) if isinstance(n, str)]
 
 
+def check_size(rows: int, columns: int = 1) -> None:
+    """Refuse a matrix that is too large, before it is made dense."""
+    if rows * columns > MOST_CELLS:
+        raise InputError(
+            f"A matrix of {rows:,} rows and {columns:,} columns has more than {MOST_CELLS:,} "
+            "cells, zeros included; leave out the rarest columns, or some rows."
+        )
+
+
 def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
     """A DataFrame from a path, an array or a table, with `wanted` columns spelt as asked for."""
     if isinstance(data, str | os.PathLike):
         table = read(data, wanted)
+    elif sparse.issparse(data):
+        check_size(*data.shape)
+        table = pd.DataFrame(data.toarray())
     else:
         try:
             table = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
