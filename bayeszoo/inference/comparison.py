@@ -4,6 +4,8 @@ import hashlib
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from inspect import signature
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -38,19 +40,37 @@ def kfold_by(
     random_seed: Any,
 ) -> ELPDData:
     """k-fold over units that are sets of rows. `score(fit, rows)` scores theirs, in order."""
-    rows, run = fit.data, fit.run
+
+    def without(chosen: np.ndarray) -> pd.DataFrame:
+        return fit.data[~chosen[unit_of]]
+
+    def scores(refit: Fit, chosen: np.ndarray) -> np.ndarray:
+        return score(refit, fit.data[chosen[unit_of]]).to_numpy()
+
+    return kfold_with(fit, units, without, scores, folds, random_seed)
+
+
+def kfold_with(
+    fit: Fit,
+    units: xr.DataArray,
+    without: Callable[[np.ndarray], pd.DataFrame],
+    score: Callable[[Any, np.ndarray], np.ndarray],
+    folds: int,
+    random_seed: Any,
+) -> ELPDData:
+    """k-fold over any units. Given a mask of them: the data `without` those, and their `score`."""
     check_count("folds", folds, 2, units.size)
-    rng = generator(random_seed)
+    rng, run = generator(random_seed), fit.run
     fold_of = rng.permutation(units.size) % folds
-    fitted = score(fit, rows).to_numpy()
+    fitted = score(fit, np.ones(units.size, bool))
     settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
     pointwise, doubtful = np.empty(units.size), 0
     for fold, fold_rng in enumerate(rng.spawn(folds)):
-        held_out = fold_of[unit_of] == fold
+        held_out = fold_of == fold
         refit = run_recipe(
-            replace(fit.recipe, data=rows[~held_out]), settings, run["method"], fold_rng, 0
+            replace(fit.recipe, data=without(held_out)), settings, run["method"], fold_rng, 0
         )
-        pointwise[fold_of == fold] = score(refit, rows[held_out])
+        pointwise[held_out] = score(refit, held_out)
         doubtful += not refit.diagnose().ok
         if refit.idata["posterior"].attrs.get("interrupted"):
             raise KeyboardInterrupt
@@ -63,13 +83,10 @@ def kfold_by(
     )
 
 
-def _fingerprint(fit: Fit) -> list[bytes]:
-    """The observed columns, whatever their names and order."""
-    count = fit.units().size
-    tables = [a.values.reshape(count, -1) for a in fit.idata["observed_data"].data_vars.values()]
-    columns = np.hstack(tables, dtype=float).T + 0.0
+def fingerprints(columns: np.ndarray) -> list[bytes]:
+    """Of (column, unit) floats, whatever the columns' order."""
     return sorted(
-        hashlib.sha256(np.where(np.isnan(c), np.inf, c).tobytes()).digest() for c in columns
+        hashlib.sha256(np.where(np.isnan(c), np.inf, c + 0.0).tobytes()).digest() for c in columns
     )
 
 
@@ -83,26 +100,32 @@ def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.Data
     ic
         "loo", "waic" or "kfold".
     **options
-        For k-fold: `folds` and `random_seed`.
+        For k-fold: `folds` and `random_seed`. For models of a matrix: `unit`.
     """
     if ic not in CRITERIA:
         raise unknown("criterion", ic, CRITERIA)
-    known = ("folds", "random_seed") if ic == "kfold" else ()
-    for option in options:
-        if option not in known:
-            raise unknown(f"{ic} option", option, known)
     if (
         not isinstance(fits, Mapping)
         or len(fits) < 2
         or not all(isinstance(f, Fit) for f in fits.values())
     ):
         raise InputError("compare needs two fits or more by name, as in {'dp': dp, 'two': two}.")
-    (first, reference), *others = fits.items()
-    for name, fit in others:
-        if _fingerprint(fit) != _fingerprint(reference):
+    of_folds = ("folds", "random_seed") if ic == "kfold" else ()
+    for fit, option in product(fits.values(), options):
+        if option not in (known := [*of_folds, *signature(fit.scored).parameters]):
+            raise unknown(f"{ic} option", option, known)
+    unit = {"unit": options["unit"]} if "unit" in options else {}
+    (first, (measure, data)), *others = ((name, fit.scored(**unit)) for name, fit in fits.items())
+    for name, (own_measure, own_data) in others:
+        if own_measure != measure:
+            raise InputError(
+                f"{first!r} scores {measure} and {name!r} {own_measure}, so their scores cannot "
+                "be compared."
+            )
+        if own_data != data:
             raise InputError(
                 f"{first!r} and {name!r} were fitted to different data (other rows, columns, "
-                "order or units of measurement), so their scores cannot be compared."
+                "order, gaps or units of measurement), so their scores cannot be compared."
             )
     estimates = {name: getattr(fit, ic)(**options) for name, fit in fits.items()}
     table = arviz_compare(estimates, round_to="none")

@@ -12,6 +12,8 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO
 from bayeszoo.errors import FitWarning
 from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
 
+_NOISY = 0.25
+
 
 @dataclass(kw_only=True, repr=False)
 class ELPDDataWAIC(ELPDData):
@@ -89,3 +91,15 @@ def waic(blocks: Iterable[np.ndarray], place: Any, units: xr.DataArray, draws: i
         )
         warnings.warn(message, FitWarning, stacklevel=3)
     return estimate(ELPDDataWAIC, fitted - penalty, fitted, units, draws, warning=bool(high))
+
+
+def flag_noise(criterion: ELPDData, error: float, remedy: str) -> ELPDData:
+    """Warn if the log likelihoods behind a criterion have a large Monte Carlo sd."""
+    if error > _NOISY:
+        message = (
+            f"The sum over each row's features is unreliable (its log has a Monte Carlo sd of "
+            f"{error:.2f}), which lowers LOO and WAIC; {remedy}."
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)
+        criterion.warning = True
+    return criterion

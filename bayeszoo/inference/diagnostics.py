@@ -30,6 +30,11 @@ class Truncation(NamedTuple):
         at_most_one = (1 - last) ** (rows - 1) * (1 + (rows - 1) * last)
         return cls(weights.shape[1], float(1 - at_most_one.mean()))
 
+    @classmethod
+    def of_slots(cls, sizes: np.ndarray, option: str = "truncation") -> "Truncation":
+        """From a buffet's (draw, slot) sizes. It binds where two slots or fewer are unused."""
+        return cls(sizes.shape[1], float(((sizes == 0).sum(1) <= 2).mean()), option)
+
     @property
     def binds(self) -> bool:
         """Whether that probability is too high to ignore."""

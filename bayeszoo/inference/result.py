@@ -141,6 +141,13 @@ class Fit:
         return values
 
     @classmethod
+    def resized(
+        cls, table: pd.DataFrame, options: Mapping[str, Any], rows: int, rng: np.random.Generator
+    ) -> pd.DataFrame | None:
+        """A table like this one with so many `rows`, to simulate on; None to resample its rows."""
+        return None
+
+    @classmethod
     def simulated(
         cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
     ) -> pd.DataFrame | None:
@@ -233,6 +240,14 @@ class Fit:
         labels = plain_labels(first[first.dims[0]].values)
         return xr.DataArray(np.arange(len(labels)), {self.unit: labels}, self.unit)
 
+    def scored(self) -> tuple[str, list[bytes]]:
+        """What the criteria score, in words and as a digest of the data; for `compare` to match."""
+        from bayeszoo.inference.comparison import fingerprints
+
+        count, observed = self.units().size, self.idata["observed_data"].data_vars.values()
+        columns = np.hstack([a.values.reshape(count, -1) for a in observed], dtype=float).T
+        return "each row", fingerprints(columns)
+
     def _criterion_inputs(self) -> tuple[Any, Any, xr.DataArray, int]:
         labels = self.units()
         posterior = self.thinned(labels.size)
@@ -260,9 +275,13 @@ class Fit:
 
         return kfold(self, folds, random_seed)
 
+    def _pointwise_draws(self) -> xr.Dataset:
+        """All the draws at which `pointwise` can be had."""
+        return self.idata["posterior"].to_dataset()
+
     def add_log_likelihood(self) -> xr.DataTree:
         """Attach the `log_likelihood` group to `idata` for ArviZ's functions, and return it."""
-        labels, posterior = self.units(), self.idata["posterior"].to_dataset()
+        labels, posterior = self.units(), self._pointwise_draws()
         units.check_size("The pointwise log likelihood", posterior, labels.size)
         blocks, place = self.pointwise(posterior, None)
         values = np.concatenate(list(blocks), axis=-1)[..., place]

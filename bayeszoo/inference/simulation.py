@@ -1,6 +1,7 @@
 """Data sets drawn from a model's own graph."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,9 +94,13 @@ def simulate(
         data, defaults = example(name)
         options = defaults | options
     recipe = Recipe.of(name, data, priors, options)
-    model, table = recipe.build(), recipe.data.copy()
     if rows is not None:
         check_count("rows", rows, 1)
+        resized = result_class(recipe).resized(recipe.data, recipe.options, rows, rng)
+        if resized is not None:
+            recipe, rows = replace(recipe, data=resized), None
+    model, table = recipe.build(), recipe.data.copy()
+    if rows is not None:
         chosen = rng.integers(len(table), size=rows)
         inputs = {d.name: d.get_value()[chosen] for d in units.unit_data(model)}
         model, table = (

@@ -5,16 +5,14 @@ another bias, fits as well. Features are matched by the rows that have them, in 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from bayeszoo.models._buffets import cosines, lasting, listed
 from bayeszoo.models.features._draws import RowDraws, Shared
 
-_LIKENESS = 0.5  # the correlation from which a draw's feature counts as the listed one
 _RARE = 0.25
-_FEWEST_ROWS = 3  # a feature of fewer marks an outlier
-_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -46,23 +44,6 @@ class Aligned:
         return RowDraws(self.shared, np.asarray(patterns)[None])
 
 
-def _unit(columns: np.ndarray, centred: bool) -> np.ndarray:
-    columns = columns.astype(np.float32) - columns.mean(0, dtype=np.float32) * centred
-    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-9)
-
-
-def _match(z: np.ndarray, template: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
-    """By (draw, template's feature): its slot, and their correlation."""
-    slots, likeness = (np.zeros((len(z), template.shape[1]), kind) for kind in (int, float))
-    template = _unit(template, centred)
-    for s, own in enumerate(z):
-        alike, used = np.zeros((template.shape[1], own.shape[1])), own.any(0)
-        alike[:, used] = template.T @ _unit(own[:, used], centred)
-        features, slots[s] = linear_sum_assignment(np.abs(alike), maximize=True)
-        likeness[s] = alike[features, slots[s]]
-    return slots, likeness
-
-
 def _gathered(z: np.ndarray, slots: np.ndarray, signs: np.ndarray) -> np.ndarray:
     on = np.stack([own[:, at] for own, at in zip(z, slots, strict=True)]).view(bool)
     return (on ^ (signs < 0)[:, None]) & (signs != 0)[:, None]
@@ -71,22 +52,14 @@ def _gathered(z: np.ndarray, slots: np.ndarray, signs: np.ndarray) -> np.ndarray
 def match(z: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
     """From (draw, row, slot), each lasting feature's slot and sign by draw; 0 where it is absent.
 
-    The first template is whichever of a few draws the others match best. Features may be inverted
-    only if `centred`, that is if a bias is free to make up for it.
+    Features may be inverted only if `centred`, that is if a bias is free to make up for it.
     """
-    few = z[:: -(-len(z) // 12)]
-    candidates = [own[:, own.any(0)] for own in few]
-    template = max(candidates, key=lambda own: (_match(few, own, centred)[1] ** 2).sum())
-    for _ in range(_ROUNDS):
-        slots, likeness = _match(z, template, centred)
-        signs = np.sign(likeness) * (np.abs(likeness) > _LIKENESS)
-        lasting = (signs != 0).mean(0) > 0.5
-        slots, signs = slots[:, lasting], signs[:, lasting]
-        template = _gathered(z, slots, signs).sum(0) / (signs != 0).sum(0)
+    slots, signs, template = lasting(
+        z.__getitem__, range(len(z)), partial(cosines, centred=centred)
+    )
     sizes = template.sum(0)
-    sizes = np.minimum(sizes, len(template) - sizes) if centred else sizes
-    listed = sizes >= min(_FEWEST_ROWS, len(template) / 5)
-    return slots[:, listed], signs[:, listed]
+    kept = listed(np.minimum(sizes, len(template) - sizes) if centred else sizes, len(template))
+    return slots[:, kept], signs[:, kept]
 
 
 @dataclass(frozen=True)
@@ -127,12 +100,12 @@ class Alignment:
     def apply(self, draws: RowDraws, buffets: list[slice], eligible: np.ndarray) -> Aligned:
         """The listed features of the fitted rows."""
         weights, found, first = draws.shared.weights, self.signs != 0, buffets[-1].stop
-        listed = np.take_along_axis(weights, self.slots[..., None], 1) * self.signs[..., None]
+        own_weights = np.take_along_axis(weights, self.slots[..., None], 1) * self.signs[..., None]
         bias, sizes = weights[:, first:].copy(), draws.design.sum(1)
         for b, own in enumerate(buffets[: bias.shape[1]]):
             folded = sizes / max(eligible[b].sum(), 1)
             s, k = np.nonzero(found)
             folded[s, self.slots[s, k]] = self.signs[s, k] < 0
             bias[:, b] += np.einsum("sk,skl->sl", folded[:, own], weights[:, own])
-        shared = replace(draws.shared, weights=np.concatenate([bias, listed], axis=1))
+        shared = replace(draws.shared, weights=np.concatenate([bias, own_weights], axis=1))
         return Aligned(shared, self.buffet, found, self.on(draws.design, eligible))

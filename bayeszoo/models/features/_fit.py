@@ -10,6 +10,7 @@ from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import row_latents
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.models._buffets import share_table, summarised
 from bayeszoo.models.features._align import Aligned, Alignment
 from bayeszoo.models.features._posterior import BuffetFit
 
@@ -48,10 +49,8 @@ class FeatureFit(BuffetFit):
         without the bias.
         """
         aligned, columns = self.aligned, pd.Index(self.model.coords["latent"], tupleize_cols=False)
-        if quantile is not None and not 0 <= quantile <= 1:
-            raise InputError(f"Option 'quantile' must lie between 0 and 1, not {quantile!r}.")
         draws = [aligned.weights[found, k] for k, found in enumerate(aligned.found.T)]
-        values = [d.mean(0) if quantile is None else np.quantile(d, quantile, 0) for d in draws]
+        values = [summarised(own, quantile) for own in draws]
         return pd.DataFrame(np.reshape(values, (-1, len(columns))), self._names(), columns)
 
     def noise(self) -> np.ndarray:
@@ -62,13 +61,7 @@ class FeatureFit(BuffetFit):
         """Each feature's share of the rows with an 89% interval, and of the draws that have it."""
         aligned = self.aligned
         eligible = self._eligible(self._values(None), self._parts).sum(1)[aligned.buffet]
-        draws = [
-            own[at]
-            for own, at in zip((aligned.on.sum(1) / eligible).T, aligned.found.T, strict=True)
-        ]
-        values = np.reshape([(d.mean(), *np.quantile(d, BAND)) for d in draws], (-1, 3))
-        table = pd.DataFrame(values, self._names(), ["share", "low", "high"])
-        return table.assign(found=aligned.found.mean(0))
+        return share_table(aligned.on.sum(1) / eligible, aligned.found, self._names())
 
     def activations(self, rows: Any = None) -> pd.DataFrame:
         """The probability that each fitted row, or each of the new `rows`, has each feature."""

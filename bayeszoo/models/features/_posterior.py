@@ -1,6 +1,5 @@
 """A feature model's draws: the quantities that are judged, and each row's likelihood."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,23 +11,20 @@ import xarray as xr
 
 from bayeszoo.distributions.linked_normal import links_of
 from bayeszoo.distributions.links import Link
-from bayeszoo.errors import FitWarning, InputError, check_count
+from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import row_latents, units
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.sampling import ARRAY_BYTES
 from bayeszoo.inference.steps.feature_cells import Layout
+from bayeszoo.models._buffets import COMMON, log_shares
 from bayeszoo.models.features._draws import Population, RowDraws, Shared
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
-COMMON = 0.05
-"""A common feature is on in at least this share of the rows, and off in as many."""
-
 _SHARES, _PATTERNS, _REPLICATE = range(3)
 _POINTWISE_WORK = 2e9  # rows times draws times latents times features squared
-_NOISY = 0.25
 _WIDEST_BEAM = 100_000
 
 
@@ -86,14 +82,11 @@ class BuffetFit(Fit):
     @cached_property
     def _population(self) -> Population:
         """Every draw, with each feature's share of the rows drawn given its size."""
-        rng, sizes, log_shares = self._rng(_SHARES), [], []
+        rng, sizes, shares = self._rng(_SHARES), [], []
         eligible = self._eligible(self._values(None), self._parts)
         for part, rows in zip(self._parts, eligible.sum(1), strict=True):
             sizes.append(size := self._variable(f"{part.prefix}size"))
-            shape = size + self._variable(f"{part.prefix}alpha")[:, None] / size.shape[1]
-            # In logs, since an unused feature's share underflows.
-            on = np.log(rng.gamma(shape + 1)) - rng.exponential(size=size.shape) / shape
-            log_shares.append(on - np.logaddexp(on, np.log(rng.gamma(rows - size + 1))))
+            shares.append(log_shares(rng, size, self._variable(f"{part.prefix}alpha"), rows))
         weights = [self._variable(f"{part.prefix}weights") for part in self._parts]
         weights += [self._variable(part.bias)[:, None] for part in self._biases]
         size, numeric = np.hstack(sizes), [not link.labelled for link in self.links]
@@ -103,7 +96,7 @@ class BuffetFit(Fit):
         gaps = self._variable("gaps") if "gaps" in self.model.named_vars else noise[:, :0]
         shared = self.links, np.concatenate(weights, axis=1), noise, gaps
         luck = 1 - rng.random((*size.shape, 2))
-        return Population(*shared, size, np.hstack(log_shares), luck, len(self.data))
+        return Population(*shared, size, np.hstack(shares), luck, len(self.data))
 
     def _positions(self, draws: xr.Dataset) -> np.ndarray:
         """Of some of the posterior's draws, with the chains laid end to end."""
@@ -171,14 +164,9 @@ class BuffetFit(Fit):
         return float(np.sqrt(np.mean(change**2) / 2))
 
     def _flagged(self, criterion: "ELPDData") -> "ELPDData":
-        if (error := self.likelihood_error()) > _NOISY:
-            message = (
-                f"The sum over each row's features is unreliable (its log has a Monte Carlo sd of "
-                f"{error:.2f}), which lowers LOO and WAIC; raise fit.beam, or use k-fold."
-            )
-            warnings.warn(message, FitWarning, stacklevel=3)
-            criterion.warning = True
-        return criterion
+        from bayeszoo.inference.criteria import flag_noise
+
+        return flag_noise(criterion, self.likelihood_error(), "raise fit.beam, or use k-fold")
 
     def loo(self) -> "ELPDData":
         """Leave-one-row-out cross-validation, with the row's features summed out."""
@@ -216,10 +204,9 @@ class BuffetFit(Fit):
 
     def truncation(self) -> Truncation:
         """It binds where a buffet has two unused slots or fewer."""
-        sizes = [self._variable(f"{part.prefix}size") for part in self._parts]
         pressed = [
-            Truncation(s.shape[1], float(((s == 0).sum(1) <= 2).mean()), f"{p.prefix}truncation")
-            for s, p in zip(sizes, self._parts, strict=True)
+            Truncation.of_slots(self._variable(f"{part.prefix}size"), f"{part.prefix}truncation")
+            for part in self._parts
         ]
         return next((own for own in pressed if own.binds), pressed[0])
 

@@ -1,0 +1,101 @@
+"""Pictures of a factorised matrix."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayeszoo.inference.diagnostics import BAND
+from bayeszoo.inference.plotting import canvas, figure_of
+from bayeszoo.models.factors._matrix_fit import MatrixFit, Names
+from bayeszoo.models.factors._metrics import RowSums
+
+if TYPE_CHECKING:
+    from bayeszoo.models.factors._fit import FactorFit
+
+_MOST_LABELS = 65
+
+
+def _short(label: Any, width: int) -> str:
+    text = " ".join(str(label).split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def heat_map(
+    ax: Axes, values: np.ndarray, ys: Sequence[Any], xs: Sequence[Any], legend: str, **style: Any
+) -> None:
+    """Features down the side, as many of `xs` as can be read, and a colour bar."""
+    shown = values if values.size else np.full((1, max(len(xs), 1)), np.nan)
+    image = ax.imshow(shown, aspect="auto", interpolation="nearest", **style)
+    ax.figure.colorbar(image, ax.inset_axes((1.02, 0, 0.025, 1))).set_label(legend)
+    ax.spines[:].set_visible(False)
+    ticks = range(0, len(xs), -(-len(xs) // _MOST_LABELS) or 1)
+    ax.set_xticks(ticks, [_short(xs[t], 24) for t in ticks], rotation=90, fontsize=5.5)
+    ax.set_yticks(range(len(ys)), [_short(y, 44) for y in ys], fontsize="x-small")
+    if not len(ys):
+        ax.set_title("No feature is found in most draws")
+
+
+def features(fit: MatrixFit, n: int, names: Names, ax: Axes | None) -> Figure:
+    """See `MatrixFit.plot_features`."""
+    top = fit.top(n, names=names).drop_duplicates("column")
+    table = fit.features().loc[:, top["column"].tolist()]
+    labels = top["column"] if names is None else top["name"].fillna(top["column"])
+    values = table.to_numpy()
+    reach, signed = np.abs(values).max(initial=1e-9), (values < 0).any()
+    style = {"cmap": "RdBu_r" if signed else "Blues", "vmin": -reach * signed, "vmax": reach}
+    with canvas(ax) as axes:
+        heat_map(axes[0, 0], values, list(table.index), list(labels), "loading", **style)
+        axes[0, 0].set(xlabel=str(table.columns.name or "column"), ylabel="feature")
+    return figure_of(axes)
+
+
+def activations(fit: "FactorFit", names: Names, ax: Axes | None) -> Figure:
+    """See `FactorFit.plot_activations`."""
+    table = fit.activations()
+    has = table.to_numpy() > 0.5
+    table = table.iloc[np.lexsort((*~has.T[::-1], -has.sum(1)))]
+    labels = [f"{name}: {top}" for name, top in fit._heaviest(names=names).items()]
+    style = {"cmap": "Blues", "vmin": 0, "vmax": 1}
+    with canvas(ax) as axes:
+        heat_map(axes[0, 0], table.to_numpy().T, labels, list(table.index), "probability", **style)
+        axes[0, 0].set(xlabel=str(table.index.name or "row"), ylabel="feature: its top columns")
+    return figure_of(axes)
+
+
+def counts(table: pd.DataFrame, name: Any, ax: Axes | None) -> Figure:
+    """See `FactorFit.plot_counts`. Positive numbers that span decades get a log scale."""
+    x, label = table["features"].rank(method="first", ascending=False), "row, by rank"
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        if "against" in table:
+            x, label = table["against"], str(name or "against")
+            correlation = x.corr(table["features"], method="spearman")
+            ax.set_title(
+                f"Rank correlation {correlation:.2f} over {x.count():,} of {len(x):,} rows"
+            )
+            if 0 < 20 * x.min() < x.max():
+                ax.set_xscale("log")
+                ax.xaxis.set_major_formatter("{x:,g}")  # the default is mathematical text
+        ax.vlines(x, table["low"], table["high"], alpha=0.3)
+        ax.plot(x, table["features"], "o", markersize=4)
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set(xlabel=label, ylabel="features, with 89% interval")
+    return figure_of(axes)
+
+
+def row_sums(sums: RowSums, ax: Axes | None) -> Figure:
+    """See `MatrixFit.plot_row_sums`."""
+    observed, replicated = np.sort(sums.observed), np.sort(sums.replicated, axis=1)
+    with canvas(ax) as axes:
+        ax = axes[0, 0]
+        ax.plot(observed[[0, -1]], observed[[0, -1]], color="0.6", linewidth=1)
+        ax.vlines(observed, *np.quantile(replicated, BAND, axis=0), alpha=0.3)
+        ax.plot(observed, replicated.mean(0), "o", markersize=3)
+        ax.set(xlabel="observed row sum", ylabel="replicated, with 89% interval")
+        ax.set_title(f"KS distance {sums.distance:.3f}")
+    return figure_of(axes)
