@@ -8,16 +8,17 @@ import numpy as np
 import xarray as xr
 from scipy.special import gammaln, xlogy
 
+from bayeszoo.errors import check_count
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.result import stored
 from bayeszoo.models._buffets import COMMON, log_shares
 from bayeszoo.models.factors._cells import Means
 from bayeszoo.models.factors._matrix import Matrix
 from bayeszoo.models.factors._matrix_fit import MatrixFit
-from bayeszoo.models.factors._rows import RowPrior
+from bayeszoo.models.factors._rows import LEAST_LOG, NewRows, RowPrior
 
 _SHARES, _PATTERNS, _REPLICATE = range(3)  # a subclass takes purposes from 10 to 99
-_LEAST_LOG = -69.0  # single precision goes subnormal, and slow, soon below
+_WIDEST_BEAM = 2**14
 
 
 class PoissonFit(MatrixFit):
@@ -96,7 +97,7 @@ class PoissonFit(MatrixFit):
         used = z.any(1)
         slots = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(1).max()]
         loadings = self._log_loadings[np.arange(len(z))[:, None], slots].astype("f4", copy=False)
-        np.exp(np.maximum(loadings, _LEAST_LOG, out=loadings), out=loadings)
+        np.exp(np.maximum(loadings, LEAST_LOG, out=loadings), out=loadings)
         backgrounds, kind = self._backgrounds(matrix)
 
         def means(rows: slice) -> np.ndarray:
@@ -137,6 +138,28 @@ class PoissonFit(MatrixFit):
             return super()._draw_sums(rng, means)
         return rng.poisson(means.sum(1, dtype=float))
 
+    def _new(self, matrix: Matrix) -> NewRows:
+        check_count("beam", self.beam, 1, _WIDEST_BEAM)
+        shared = self._log_loadings, self._kept("size"), self._binary
+        return NewRows(matrix, self._row_prior(matrix), *self._backgrounds(matrix), *shared)
+
     def _new_z(self, matrix: Matrix, rng: np.random.Generator) -> np.ndarray:
         """(draw, row, slot) features of new rows: from `_row_prior`, given their known cells."""
-        raise NotImplementedError
+        new, blank = self._new(matrix), np.isnan(matrix.values).all(1)
+        z = np.empty((self._draws, len(blank), new.size.shape[1]), np.uint8)
+        if not blank.all():
+            z = new.sum_out(rng, self.beam, range(self._draws))[1]
+        for draw in range(self._draws if blank.any() else 0):
+            z[draw, blank] = new.prior.draw(rng, draw, len(blank))[blank]
+        return z
+
+    def _row_log_likelihood(self, matrix: Matrix) -> np.ndarray:
+        terms = self._new(matrix).sum_out(self._rng(_PATTERNS), self.beam, range(self._draws))[0]
+        return np.where(np.isnan(matrix.values).all(1), 0.0, terms)
+
+    def likelihood_error(self) -> float:
+        """The Monte Carlo sd of one row's log likelihood under one draw, from two searches."""
+        rng, draws = self._rng(_REPLICATE), range(0, self._draws, -(-self._draws // 20))
+        new = self._new(self.matrix)
+        first, second = (new.sum_out(rng, self.beam, draws)[0] for _ in range(2))
+        return float(np.sqrt(np.mean((first - second) ** 2) / 2))

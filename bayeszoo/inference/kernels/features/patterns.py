@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeszoo.inference.kernels import blas
+from bayeszoo.inference.kernels.beam import survival_level
 from bayeszoo.inference.kernels.features.latents import log_mass, set_thresholds
 from bayeszoo.inference.kernels.features.marginal import log_masses
 from bayeszoo.inference.kernels.features.state import (
@@ -128,14 +129,7 @@ def _search(draw: Globals, gate: Flags, room: _Room, count: int, tolerance: floa
         for child in range(len(masses)):
             masses[child] = exp(children[0, child] - top)
             total += masses[child]
-        level = total / beam if len(masses) > beam else 0.0
-        for _ in range(3 if level else 0):
-            heavy, light = 0, 0.0
-            for mass in masses:
-                heavy += mass > level
-                light += 0.0 if mass > level else mass
-            level = light / max(beam - heavy, 1)
-        level, luck, kept = max(level, tolerance * total, 1e-200), draw.luck[slot], 0
+        level, luck, kept = survival_level(masses, total, beam, tolerance), draw.luck[slot], 0
         for child in range(len(masses)):
             boost = 0.0
             if masses[child] < level:
