@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 from bayeszoo.errors import FitWarning, InputError, check_count, unknown
 from bayeszoo.inference.chains import Trace, Watch, join, run_chain, watching
 from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
-from bayeszoo.inference.nuts import Nuts, reproducibly
 from bayeszoo.inference.large import GROUP, LargeVariables
+from bayeszoo.inference.nuts import Nuts, reproducibly
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
 from bayeszoo.inference.steps import find_steps, with_flips
 from bayeszoo.inference.steps.base import KernelStep

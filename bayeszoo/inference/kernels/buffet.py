@@ -5,7 +5,7 @@ import math
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import slice_sample
-from bayeszoo.inference.kernels.jit import Floats, inline, routine
+from bayeszoo.inference.kernels.jit import Floats, routine
 from bayeszoo.inference.kernels.laws import log_powered
 
 

@@ -90,7 +90,9 @@ class FactorGraph(Reading):
         """Offer a variable, which must serve in just one place of the rate."""
         places = [self.exposure, *(part for block in self.blocks for part in block)]
         alone = sum(rv in parents(self.model, place) for place in places) == 1
-        self.offers.append(Offer(rv, self._rate.edges, lambda: (role, form if alone else None), None))
+        self.offers.append(
+            Offer(rv, self._rate.edges, lambda: (role, form if alone else None), None)
+        )
 
     def _describe_table(self, b: int, table: Variable) -> None:
         """Its loadings can be integrated out if they are Gamma, with one prior to a view."""

@@ -84,7 +84,10 @@ class FactorStep(LikelihoodStep[FactorGraph]):
         return State(
             len(shapes[0]),
             np.ascontiguousarray(np.hstack(designs), np.uint8),
-            *(np.ascontiguousarray(np.concatenate(p), float) for p in (loadings, logs, shapes, means)),
+            *(
+                np.ascontiguousarray(np.concatenate(p), float)
+                for p in (loadings, logs, shapes, means)
+            ),
             shape_law[0],
             mean_laws,
         )

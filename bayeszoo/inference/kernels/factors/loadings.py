@@ -30,7 +30,9 @@ def log_exposed(shape: float, rate: float, exposure: float, count: float) -> flo
 
 
 @routine
-def _given_rate(cells: Cells, state: State, tally: Tally, v: int, shape: float, mean: float) -> float:
+def _given_rate(
+    cells: Cells, state: State, tally: Tally, v: int, shape: float, mean: float
+) -> float:
     value = 0.0
     for k in range(state.features):
         if tally.sizes[k]:
@@ -68,7 +70,9 @@ def redraw_prior(rng: Generator, cells: Cells, state: State, tally: Tally, talli
     """
     for v in range(len(cells.widths)):
         if state.mean_laws[v, 0] != FIXED:
-            drawn = slice_sample(rng, _of_mean, math.log(state.mean[0, v]), (cells, state, tally, v))
+            drawn = slice_sample(
+                rng, _of_mean, math.log(state.mean[0, v]), (cells, state, tally, v)
+            )
             state.mean[: state.features, v] = math.exp(drawn)
     if state.shape_law[0] != FIXED:
         tallies[:] = 0.0

@@ -14,7 +14,15 @@ from bayeszoo.inference.kernels.draws import accept, categorical, index_below, l
 from bayeszoo.inference.kernels.factors.gaps import hidden_exposure
 from bayeszoo.inference.kernels.factors.loadings import log_exposed, log_rising
 from bayeszoo.inference.kernels.factors.prior import Odds
-from bayeszoo.inference.kernels.factors.state import Cells, Flags, Places, Shares, State, Tally, enter
+from bayeszoo.inference.kernels.factors.state import (
+    Cells,
+    Flags,
+    Places,
+    Shares,
+    State,
+    Tally,
+    enter,
+)
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
 from bayeszoo.inference.kernels.sticks import log_beta_function
 
@@ -123,9 +131,7 @@ def _predict(cells: Cells, state: State, pair: Pair, n: int) -> None:
 
 
 @routine
-def _choose(
-    rng: Generator, state: State, pair: Pair, before: int, taken: int
-) -> tuple[int, float]:
+def _choose(rng: Generator, state: State, pair: Pair, before: int, taken: int) -> tuple[int, float]:
     """What a row takes, unless it is `taken` already, and the log probability of that choice."""
     masses, habits = pair.masses, pair.habits[before]
     if pair.slots[0] >= state.features:
@@ -251,7 +257,9 @@ def _deal(
 
 
 @routine
-def _pick(rng: Generator, state: State, tally: Tally, used: bool, stop: int, but: int) -> tuple[int, int]:
+def _pick(
+    rng: Generator, state: State, tally: Tally, used: bool, stop: int, but: int
+) -> tuple[int, int]:
     """One of the first `stop` slots that is `used`, or is not; and how many there are."""
     chosen, count = -1, 0
     for k in range(stop):
@@ -289,7 +297,9 @@ def propose(
     log_ratio = 0.0 if kind == REDEAL else math.log(guests / (features - guests + 1))
     rough = 0.0
     for deal in range(2):
-        value, prior = _deal(rng, cells, state, odds, pair, deal, kind == (MERGE if deal else SPLIT))
+        value, prior = _deal(
+            rng, cells, state, odds, pair, deal, kind == (MERGE if deal else SPLIT)
+        )
         log_ratio, rough = log_ratio + (2 * deal - 1) * value, rough + (2 * deal - 1) * prior
     guess = log_ratio + rough
     first_stage = guess - max(min(guess, _DOUBT), -_DOUBT)
@@ -315,4 +325,6 @@ def carry_out(state: State, shares: Shares, pair: Pair, room: Shares) -> None:
                 c += 1
         shares.ends[n] = shares.starts[n]
         for i in range(count):
-            shares.ends[n] = enter(shares, shares.ends[n], room.column[i], room.slot[i], room.amount[i])
+            shares.ends[n] = enter(
+                shares, shares.ends[n], room.column[i], room.slot[i], room.amount[i]
+            )

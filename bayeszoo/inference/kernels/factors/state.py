@@ -28,9 +28,7 @@ class Cells(NamedTuple):
     log_factorials: float
 
     @classmethod
-    def of(
-        cls, values: Floats, exposure: Floats, view: Ints, views: int, binary: bool
-    ) -> "Cells":
+    def of(cls, values: Floats, exposure: Floats, view: Ints, views: int, binary: bool) -> "Cells":
         """From (row, column) counts that are NaN where hidden."""
         hidden = np.isnan(values)
         blank = hidden.all(1)

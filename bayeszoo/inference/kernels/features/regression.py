@@ -6,7 +6,6 @@ from numpy.random import Generator
 
 from bayeszoo.inference.kernels import blas
 from bayeszoo.inference.kernels.buffet import log_column, redraw_alpha
-from bayeszoo.inference.kernels.draws import slice_sample
 from bayeszoo.inference.kernels.features.state import (
     Cells,
     Prior,
