@@ -99,7 +99,7 @@ class Counts(Continuous):
 
     @classmethod
     def dist(cls, mu: Any, link: str = "poisson", **kwargs: Any) -> Tensor:
-        binary = pt.as_tensor(choose("link", link, LINKS))
+        binary = pt.as_tensor(np.array(choose("link", link, LINKS)))
         return super().dist([pt.as_tensor(mu).astype("float64"), binary], **kwargs)
 
     def support_point(rv: Tensor, *_: Any) -> Tensor:

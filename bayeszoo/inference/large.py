@@ -1,4 +1,4 @@
-"""Variables as large as the data, of which a fit keeps only some draws, as bits or 32-bit floats."""
+"""Variables as large as the data, of which a fit keeps some draws, as bits or 32-bit floats."""
 
 import threading
 from collections.abc import Collection, Mapping

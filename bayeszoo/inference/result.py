@@ -65,7 +65,7 @@ class Fit:
     """Why "predict" or "pointwise" (LOO, WAIC, scores) makes no sense for this model."""
 
     large: ClassVar[tuple[str, ...]] = ()
-    """Variables as large as the data. Only some of their draws are kept, in a group of this name."""
+    """Variables as large as the data. Some of their draws are kept, in a group of this name."""
 
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]

@@ -53,17 +53,35 @@ def add_multinomial(rng: Generator, trials: int, masses: Floats, total: float, o
             out[k + categorical(rng, masses[k:], total)] += 1
 
 
+@inline
+def _count_up(count: int, term: float, target: float, rate: float) -> int:
+    """Invert a Poisson's distribution from `count`, whose mass is `term`."""
+    while target > term > 0:
+        count, target, term = count + 1, target - term, term * rate / (count + 1)
+    return count
+
+
+@routine
+def poisson(rng: Generator, rate: float) -> int:
+    """A Poisson draw. Numba's own allocates; this leaps over arrivals by their Gamma wait."""
+    count = 0
+    while rate > 20:
+        arrivals = int(0.875 * rate)
+        wait = rng.standard_gamma(arrivals)
+        if wait > rate:
+            return count + rng.binomial(arrivals - 1, rate / wait)
+        count, rate = count + arrivals, rate - wait
+    return count + _count_up(0, 1.0, rng.random() * math.exp(rate), rate)
+
+
 @routine
 def positive_poisson(rng: Generator, rate: float) -> int:
     """A Poisson draw, given that it is not zero."""
+    if rate <= 20:
+        return _count_up(1, rate, rng.random() * math.expm1(rate), rate)
     count = 0
-    while rate > 5 and not count:
-        count = rng.poisson(rate)
-    if count:
-        return count
-    count, term, target = 1, rate, rng.random() * math.expm1(rate)
-    while target > term > 0:
-        count, target, term = count + 1, target - term, term * rate / (count + 1)
+    while not count:
+        count = poisson(rng, rate)
     return count
 
 

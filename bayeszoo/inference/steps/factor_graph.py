@@ -38,15 +38,16 @@ def _prior_of(model: pm.Model, z: Variable) -> ModuleType | None:
 
 def _block(term: Variable) -> Block | None:
     """`z @ table`, a vector that every row has, or `table[group]`."""
-    if (shared := vector(term, 1)) is not None:
-        return Block(pt.ones((1, 1)), shared)
-    if operation(term) in ("Dot", "AdvancedSubtensor") and len(term.owner.inputs) == 2:
-        first, second = map(bare, term.owner.inputs)
-        if operation(term) == "Dot":
-            return Block(first, second) if first.ndim == second.ndim == 2 else None
-        if term.owner.op == first[second].owner.op and second.dtype.startswith("int"):
-            picked = Block(pt.eye(first.shape[0])[second], first)
-            return picked if (first.ndim, second.ndim) == (2, 1) else None
+    operands = [bare(operand) for operand in term.owner.inputs] if term.owner else []
+    if operation(term) == "Dot" and operands[0].ndim == operands[1].ndim == 2:
+        return Block(*operands)
+    if operation(term) == "AdvancedSubtensor" and term.owner.op.idx_list == (0,):
+        table, group = operands
+        if (table.ndim, group.ndim) == (2, 1) and group.dtype != "bool":
+            return Block(pt.eye(table.shape[0])[group], table)
+    if term.type.broadcastable[0]:
+        shared = vector(term, 1)
+        return Block(pt.ones((1, 1)), term if shared is None else shared)
     return None
 
 
@@ -55,8 +56,8 @@ def rate_of(model: pm.Model, rv: Variable) -> Rate | None:
     exposure, total = pt.ones(()), bare(parts(rv)[0].value)
     if operation(total) == "Mul" and len(factors := total.owner.inputs) == 2:
         for first, second in (factors, factors[::-1]):
-            if (by_row := vector(first, 0)) is not None:
-                exposure, total = by_row, second
+            if first.type.broadcastable[1]:
+                exposure, total = first[:, 0], second
     terms = list(summands(total))
     blocks = {term: block for term in terms if (block := _block(term))}
     products = [block for term, block in blocks.items() if operation(term) == "Dot"]
@@ -86,13 +87,12 @@ class FactorGraph(Reading):
             self._describe_table(b, block.table)
         self.prior.describe(self, z)
 
-    def _offer(self, role: str, rv: Variable, form: forms.Form | None = forms.Plain()) -> None:
+    def _offer(self, role: str, rv: Variable, known: bool = True) -> None:
         """Offer a variable, which must serve in just one place of the rate."""
         places = [self.exposure, *(part for block in self.blocks for part in block)]
         alone = sum(rv in parents(self.model, place) for place in places) == 1
-        self.offers.append(
-            Offer(rv, self._rate.edges, lambda: (role, form if alone else None), None)
-        )
+        form = forms.Plain() if known and alone else None
+        self.offers.append(Offer(rv, self._rate.edges, lambda: (role, form), None))
 
     def _describe_table(self, b: int, table: Variable) -> None:
         """Its loadings can be integrated out if they are Gamma, with one prior to a view."""
@@ -108,10 +108,10 @@ class FactorGraph(Reading):
             given = [pt.ones(()), *forms.parameters(table)][-2:] if gamma else []
             if known := gamma and all(all(term.type.broadcastable) for term in given):
                 self.terms |= {f"shape {b}": given[0], f"mean {b}": given[0] * given[1]}
-            self._offer(f"table {b}", table, forms.Plain() if known else None)
+            self._offer(f"table {b}", table, known)
 
     def decide(self) -> tuple[dict[str, Claim], dict[str, str]]:
-        """Nothing is claimed without z, which must have a line for each row and may fill them all."""
+        """Nothing is claimed without z, which needs a line for each row, all of them free."""
         z, shape, terms = self.blocks[0].design, self.observed().shape, self.read(self.origin)
         reason = objection(self.model, z, self._rate.edges)
         if terms is not None:

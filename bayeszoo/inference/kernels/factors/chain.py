@@ -47,7 +47,7 @@ def _cycle(
     sweeps: int,
     attempts: int,
 ) -> tuple[int, float]:
-    """Sweep, and then propose until the prior must judge; return the attempts left and the ratio."""
+    """Sweep, then propose until the prior must judge; return the attempts left and the ratio."""
     pools, tallies = np.zeros((len(odds.unary), 2, state.features)), np.zeros(64)
     for n in range(len(state.z) if sweeps and len(odds.pooled) else 0):
         for k in range(state.features):
@@ -76,7 +76,7 @@ def _carry_out(
 
 @kernel
 def _draw_loadings(rng: Generator, cells: Cells, state: State, tally: Tally) -> None:
-    loadings.redraw(rng, cells, state, tally, np.empty(len(cells.view)))
+    loadings.redraw(rng, cells, state, tally, np.empty(len(cells.view_of)))
 
 
 @kernel

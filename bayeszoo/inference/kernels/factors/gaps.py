@@ -6,6 +6,7 @@ which a row that drops a feature takes back a binomial share.
 
 from numpy.random import Generator
 
+from bayeszoo.inference.kernels.draws import poisson
 from bayeszoo.inference.kernels.factors.state import (
     Cells,
     Flags,
@@ -31,7 +32,7 @@ def hidden_exposure(cells: Cells, on: Flags, out: Floats) -> None:
 def _impute(
     rng: Generator, cells: Cells, state: State, tally: Tally, k: int, d: int, scale: float
 ) -> None:
-    drawn = rng.poisson(rng.standard_gamma(state.shape[k] + tally.counts[k, d]) * scale)
+    drawn = poisson(rng, rng.standard_gamma(state.shape[k] + tally.counts[k, d]) * scale)
     tally.imputed[k, d] += drawn
     add_count(cells, tally, k, d, drawn)
 
@@ -42,9 +43,9 @@ def fill(rng: Generator, cells: Cells, state: State, tally: Tally) -> None:
     tally.imputed[:] = 0.0
     for k in range(len(state.shape)):
         hidden_exposure(cells, state.z[:, k], tally.hidden[k])
-        for d in range(len(cells.view) if state.shape[k] and tally.sizes[k] else 0):
+        for d in range(len(cells.view_of) if state.shape[k] and tally.sizes[k] else 0):
             if tally.hidden[k, d]:
-                rate = gamma_rate(state, tally, k, cells.view[d]) - tally.hidden[k, d]
+                rate = gamma_rate(state, tally, k, cells.view_of[d]) - tally.hidden[k, d]
                 _impute(rng, cells, state, tally, k, d, tally.hidden[k, d] / rate)
 
 
@@ -57,7 +58,7 @@ def follow(
     for i in range(cells.gap_starts[n], cells.gap_starts[n + 1]):
         d = cells.gaps[i]
         if on:
-            rate = gamma_rate(state, tally, k, cells.view[d])
+            rate = gamma_rate(state, tally, k, cells.view_of[d])
             _impute(rng, cells, state, tally, k, d, exposure / rate)
         elif tally.imputed[k, d]:
             own = rng.binomial(int(tally.imputed[k, d]), min(exposure / tally.hidden[k, d], 1.0))

@@ -57,7 +57,7 @@ def _of_shape(log_shape: float, context: tuple[Cells, State, Tally, Floats]) -> 
     for count in range(1, len(tallies)):
         value += tallies[count] * log_rising(shape, float(count)) if tallies[count] else 0.0
     for k in range(state.features if tallies[0] else 0):
-        for large in tally.counts[k, : len(cells.view) if tally.sizes[k] else 0]:
+        for large in tally.counts[k, : len(cells.view_of) if tally.sizes[k] else 0]:
             value += log_rising(shape, large) if large >= len(tallies) else 0.0
     return value
 
@@ -77,7 +77,7 @@ def redraw_prior(rng: Generator, cells: Cells, state: State, tally: Tally, talli
     if state.shape_law[0] != FIXED:
         tallies[:] = 0.0
         for k in range(state.features):
-            for count in tally.counts[k, : len(cells.view) if tally.sizes[k] else 0]:
+            for count in tally.counts[k, : len(cells.view_of) if tally.sizes[k] else 0]:
                 tallies[int(count) if count < len(tallies) else 0] += count > 0
         context = cells, state, tally, tallies
         drawn = slice_sample(rng, _of_shape, math.log(state.shape[0]), context)
@@ -94,7 +94,7 @@ def redraw(rng: Generator, cells: Cells, state: State, tally: Tally, hidden: Flo
         hidden_exposure(cells, state.z[:, k], hidden)
         for d in range(len(logs)):
             logs[d] = log_gamma(rng, state.shape[k] + tally.counts[k, d])
-            hidden[d] = gamma_rate(state, tally, k, cells.view[d]) - hidden[d]
+            hidden[d] = gamma_rate(state, tally, k, cells.view_of[d]) - hidden[d]
         for d in range(len(logs)):
             logs[d] -= special.log(hidden[d])
             loadings[d] = special.exp(logs[d])

@@ -55,7 +55,7 @@ class Pair(NamedTuple):
 
 def make_pair(cells: Cells) -> Pair:
     """Room for any proposal."""
-    rows, size, columns = len(cells.exposure), len(cells.counts), len(cells.view)
+    rows, size, columns = len(cells.exposure), len(cells.counts), len(cells.view_of)
     return Pair(
         slots=np.zeros(2, np.int64),
         takes=np.zeros((2, rows), np.uint8),
@@ -94,7 +94,7 @@ def _masses(cells: Cells, state: State, pair: Pair, d: int) -> tuple[float, floa
     """The host's and the guest's weights for one more count in a column, and their summed mass."""
     host = state.shape[pair.slots[0]] + pair.counts[0, d]
     guest = state.shape[pair.slots[1]] + pair.counts[1, d]
-    v = cells.view[d]
+    v = cells.view_of[d]
     return host * pair.chance[0, v], guest * pair.chance[1, v], host + guest
 
 
@@ -102,7 +102,7 @@ def _masses(cells: Cells, state: State, pair: Pair, d: int) -> tuple[float, floa
 def _predict(cells: Cells, state: State, pair: Pair, n: int) -> None:
     """Set `masses` to about the log probability of row n's pooled counts, by what it takes."""
     logs, exposure = pair.masses, cells.exposure[n]
-    known = 1 - (cells.gap_starts[n + 1] - cells.gap_starts[n]) / len(cells.view)
+    known = 1 - (cells.gap_starts[n + 1] - cells.gap_starts[n]) / len(cells.view_of)
     for side in range(2):
         logs[side], shape = 0.0, state.shape[pair.slots[side]]
         for v in range(len(cells.widths)):
@@ -126,7 +126,7 @@ def _predict(cells: Cells, state: State, pair: Pair, n: int) -> None:
         for side in range(2):
             own = state.shape[pair.slots[side]] + pair.counts[side, d]
             logs[side] += log_rising(own, float(count))
-            logs[side] += count * math.log(pair.chance[side, cells.view[d]])
+            logs[side] += count * math.log(pair.chance[side, cells.view_of[d]])
     logs[0], logs[1] = logs[0] + math.log(to_host), logs[1] + math.log(to_guest)
 
 
@@ -190,7 +190,7 @@ def _log_marginal(cells: Cells, state: State, pair: Pair, side: int) -> float:
         return value
     hidden_exposure(cells, pair.on, pair.hidden)
     for d in range(len(counts)):
-        rate = shape / state.mean[slot, cells.view[d]]
+        rate = shape / state.mean[slot, cells.view_of[d]]
         value += log_exposed(shape, rate, exposed - pair.hidden[d], counts[d])
     return value
 
@@ -238,7 +238,7 @@ def _deal(
                     guests[c] = pair.pooled[c] if takes[n] == GUEST else 0
                 for side, amount in enumerate((pair.pooled[c] - guests[c], guests[c])):
                     pair.counts[side, d] += amount
-                    pair.totals[side, cells.view[d]] += amount
+                    pair.totals[side, cells.view_of[d]] += amount
             pair.exposed[0] += cells.exposure[n] if takes[n] & HOST else 0.0
             pair.exposed[1] += cells.exposure[n] if takes[n] & GUEST else 0.0
             n = n + 1 if n + 1 < len(takes) and odds.follows[n + 1] else -1

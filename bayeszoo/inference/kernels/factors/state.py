@@ -22,7 +22,7 @@ class Cells(NamedTuple):
     gap_starts: Ints  # (row + 1,)
     gaps: Places  # the columns of the hidden cells
     exposure: Floats  # (row,)
-    view: Places  # (column,)
+    view_of: Places  # (column,)
     widths: Floats  # (view,): how many columns it has
     binary: bool  # whether a 1 stands for any count but 0
     log_factorials: float
@@ -130,7 +130,7 @@ def gamma_rate(state: State, tally: Tally, slot: int, view: int) -> float:
 def add_count(cells: Cells, tally: Tally, slot: int, column: int, amount: float) -> None:
     """Keep the totals in step with the counts."""
     tally.counts[slot, column] += amount
-    tally.totals[slot, cells.view[column]] += amount
+    tally.totals[slot, cells.view_of[column]] += amount
 
 
 @inline

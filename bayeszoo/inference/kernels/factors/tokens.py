@@ -72,7 +72,7 @@ def _list(cells: Cells, row: Row, t: int, column: int, size: int, times: int) ->
     row.column[t], row.size[t], row.menu.times[t] = column, size, times
     if times > 1:
         row.menu.extent[1] += 1
-    if size != 1 or cells.view[column]:
+    if size != 1 or cells.view_of[column]:
         row.odd[row.notes[0]] = t
         row.notes[0] += 1
     return t + 1
@@ -154,12 +154,12 @@ def weigh(
         row.chance[k, v], row.loss[v] = exposure / (rate + exposure), math.log1p(exposure / rate)
         cost += row.loss[v] * (tally.totals[k, v] + shape * cells.widths[v])
     for d in cells.gaps[cells.gap_starts[n] : cells.gap_starts[n + 1]]:
-        cost -= row.loss[cells.view[d]] * (counts[d] + shape)
+        cost -= row.loss[cells.view_of[d]] * (counts[d] + shape)
     scales = row.loss if cells.binary else row.chance[k]  # behind a 1, a clump has any size
     _gather(counts, row.column[: row.menu.extent[0]], shape, scales[0], weights)
     for t in row.odd[: row.notes[0]]:
         d = row.column[t]
-        mass, v = counts[d] + shape, cells.view[d]
+        mass, v = counts[d] + shape, cells.view_of[d]
         if row.size[t] != _WHOLE:
             weights[t] = mass * scales[v] ** row.size[t]
             continue
@@ -216,7 +216,7 @@ def share_out(rng: Generator, cells: Cells, shares: Shares, row: Row, n: int) ->
         for a in range(slots):
             if row.amounts[a]:
                 k, amount = row.active[a], row.amounts[a]
-                chance = row.chance[menu.source[k], cells.view[d]] if cells.binary else 0.0
+                chance = row.chance[menu.source[k], cells.view_of[d]] if cells.binary else 0.0
                 for _ in range(amount if chance else 0):
                     amount += rng.logseries(chance) - 1
                 i, row.amounts[a] = enter(shares, i, d, k, amount), 0
