@@ -9,7 +9,8 @@ import pandas as pd
 from pandas.api import types
 from scipy import sparse
 
-from bayeszoo.datasets.reader import FAULTS, folded, read
+from bayeszoo.datasets.cells import FAULTS
+from bayeszoo.datasets.reader import folded, read
 from bayeszoo.errors import InputError, unknown
 
 COLUMN_OPTIONS = (
@@ -36,6 +37,11 @@ def named_columns(options: Mapping[str, Any]) -> list[str]:
     return [n for key in COLUMN_OPTIONS for n in as_list(options.get(key)) if isinstance(n, str)]
 
 
+def label_columns(options: Mapping[str, Any]) -> list[str]:
+    """The columns that label a matrix, which a file must not turn into numbers."""
+    return named_columns({key: options.get(key) for key in ("row", "item")})
+
+
 def check_size(rows: int, columns: int = 1) -> None:
     """Refuse a matrix that is too large, before it is made dense."""
     if rows * columns > MOST_CELLS:
@@ -45,11 +51,13 @@ def check_size(rows: int, columns: int = 1) -> None:
         )
 
 
-def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
+def as_table(
+    data: Any, wanted: Collection[Hashable] = (), text: Collection[Hashable] = ()
+) -> pd.DataFrame:
     """A DataFrame from a path, an array or a table, with `wanted` columns spelt as asked for."""
     if isinstance(data, str | os.PathLike):
-        table = read(data, wanted)
-    elif sparse.issparse(data):
+        table = read(data, wanted, text=text)
+    elif sparse.issparse(data) and data.ndim < 3:
         check_size(*data.shape)
         table = pd.DataFrame(data.toarray())
     else:
@@ -60,10 +68,12 @@ def as_table(data: Any, wanted: Collection[Hashable] = ()) -> pd.DataFrame:
             raise InputError(
                 f"The data must be a table, an array of rows or a path, unlike this {kind}."
             ) from None
+    if table.columns.name is not None and table.columns.name in text:
+        return table  # pivoted already: a column's name is a label, whatever it resembles
     spellings = {}
-    for name in wanted:
+    for name in [name for name in wanted if name not in table.columns]:
         alike = [column for column in table.columns if folded(column) == folded(name)]
-        if name not in table.columns and len(alike) == 1:
+        if len(alike) == 1:
             spellings[alike[0]] = name
     if spellings:
         table = table.rename(columns=spellings)
@@ -88,6 +98,13 @@ def first_row(mask: Any, cells: pd.Series) -> str:
     return f"row {label!r} has {value!r}"
 
 
+def first_cell(mask: np.ndarray, cells: pd.DataFrame) -> str:
+    """The first cell of a matrix under `mask`, for a message."""
+    at = int(np.argmax(mask)) % cells.shape[1]
+    (name,) = cells.columns[[at]].tolist()
+    return f"in column {name!r}, {first_row(mask[:, at], cells.iloc[:, at])}"
+
+
 def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
     """A column as floats, NaN where it is missing."""
     cells = column(table, name)
@@ -108,6 +125,38 @@ def numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
     return values
 
 
+def all_numbers(table: pd.DataFrame) -> np.ndarray:
+    """Every column as floats, however many there are."""
+    if any(isinstance(dtype, pd.SparseDtype) for dtype in set(table.dtypes)):
+        table = _dense(table)
+    plain = np.array([dtype.kind in "biuf" for dtype in table.dtypes], bool)
+    values = np.zeros(table.shape)
+    values[:, plain] = table.loc[:, plain].to_numpy(float, na_value=np.nan)
+    # `numbers` reads text, and words the faults.
+    for i in np.flatnonzero(~plain | (np.abs(values) > _LARGEST).any(axis=0)):
+        values[:, i] = numbers(table, table.columns[i])
+    return values
+
+
+def _dense(table: pd.DataFrame) -> pd.DataFrame:
+    """Cells that a sparse column does not store are 0, though pandas shows a float's as NaN."""
+    columns = {}
+    for name, cells in table.items():
+        array = cells.array
+        if isinstance(array, pd.arrays.SparseArray):
+            stored, array = array, np.array(array)
+            if pd.isna(stored.fill_value):
+                if (stored.sp_values == 0).any():
+                    raise InputError(
+                        f"Sparse column {name!r} stores zeros, so its other cells may be zero or "
+                        "hidden; pass `.sparse.to_dense()` to hide them, or `.fillna(0)`."
+                    )
+                array[:] = 0
+                array[stored.sp_index.to_int_index().indices] = stored.sp_values
+        columns[name] = array
+    return pd.DataFrame(columns, table.index)
+
+
 def complete_numbers(table: pd.DataFrame, name: Hashable) -> np.ndarray:
     """A column as floats, for a model that cannot do without any of them."""
     values = numbers(table, name)
@@ -125,7 +174,7 @@ def refuse_gaps(missing: Any, cells: pd.Series) -> None:
         )
 
 
-def _looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
+def looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     """True also for numbers spoilt by a word or sign, which must be reported, not passed over."""
     cells = column(table, name)
     if types.is_string_dtype(cells.dtype):
@@ -170,7 +219,7 @@ def measurements(data: Any, columns: Any) -> pd.DataFrame:
     table = as_table(data, names)
     check_rows(table)
     if columns is None:
-        names = [name for name in table.columns if _looks_numeric(table, name)]
+        names = [name for name in table.columns if looks_numeric(table, name)]
         if not names and table.shape[1] == 1:
             names = list(table.columns)
         if not names:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from bayeszoo.datasets.columns import column, refuse_gaps
 from bayeszoo.datasets.numbers import MISSING
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, notify
 
 _NO_LABEL = frozenset(MISSING) - {"na", "none"}  # these two also name regions and treatments
 
 
-def _spelling(label: Any) -> str:
+def spelling(label: Any) -> str:
     """One spelling for 2011, 2011.0 and '2011 ', which a file or a shell turns into each other."""
     if isinstance(label, pd.Timestamp) and label == label.normalize():
         label = label.date()
@@ -24,7 +24,7 @@ def _spelling(label: Any) -> str:
 
 def blanks(labels: Sequence[Any]) -> np.ndarray:
     """Which of a column's distinct labels are words for a missing value."""
-    spelt = [_spelling(label).casefold() for label in labels]
+    spelt = [spelling(label).casefold() for label in labels]
     words = _NO_LABEL - {"-"} if "+" in spelt else _NO_LABEL
     return np.array([label in words for label in spelt], bool)
 
@@ -57,22 +57,51 @@ def levels(table: pd.DataFrame, name: Hashable) -> list[Any]:
         found = cells.cat.remove_unused_categories().cat.categories.tolist()
     else:
         found.sort(key=lambda label: (isinstance(label, str), label))
-    spelt = {_spelling(label): label for label in reversed(found)}
-    found = [label for label in found if spelt[_spelling(label)] is label]
+    spelt = {spelling(label): label for label in reversed(found)}
+    found = [label for label in found if spelt[spelling(label)] is label]
     by_case: dict[str, Any] = {}
     for label in found:
-        if (other := by_case.setdefault(_spelling(label).casefold(), label)) is not label:
+        if (other := by_case.setdefault(spelling(label).casefold(), label)) is not label:
             raise InputError(f"Column {name!r} has both {other!r} and {label!r}; spell them alike.")
     return [label.strip() if isinstance(label, str) else label for label in found]
 
 
 def places(labels: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
     """Each label's place among the `known`, in any letter case; -1 if it is not there."""
-    place = {_spelling(label).casefold(): i for i, label in enumerate(known)}
-    return np.array([place.get(_spelling(label).casefold(), -1) for label in labels], np.int64)
+    place = {spelling(label).casefold(): i for i, label in enumerate(known)}
+    return np.array([place.get(spelling(label).casefold(), -1) for label in labels], np.int64)
 
 
 def codes(table: pd.DataFrame, name: Hashable, known: Sequence[Any]) -> np.ndarray:
     """Each row's place among the `known` labels; -1 for any other label."""
     rows, found = _factorised(table, name)
     return places(found, known)[rows]
+
+
+def identifiers(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each row's place among a column's sorted labels, and those.
+
+    Unlike a group's name, an identifier may be any word or code: `null`, or `US` beside `us`.
+    """
+    rows, found = distinct(cells)
+    spelt = np.array([*map(spelling, found), ""], object)
+    if (empty := (spelt == "")[rows]).any():
+        (row,) = cells.index[[int(np.argmax(empty))]].tolist()
+        raise InputError(
+            f"Column {cells.name!r} has no label in row {row!r} ({empty.sum():,} in all); fill or "
+            "drop such rows, and mind that pandas reads the label NA as missing."
+        )
+    labels = {text: text if isinstance(f, str) else f for f, text in zip(found, spelt, strict=False)}
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        order = [text for text in dict.fromkeys(map(spelling, cells.cat.categories)) if text in labels]
+    elif all(text.isdecimal() and text == str(int(text)) for text in labels):
+        order = sorted(labels, key=int)
+    else:
+        order = sorted(labels)
+    by_case: dict[str, str] = {}
+    for text in order:
+        if (other := by_case.setdefault(text.casefold(), text)) != text:
+            notify(f"Column {cells.name!r} has both {other!r} and {text!r}; they are kept apart.")
+            break
+    index = pd.Index([labels[text] for text in order], name=cells.name, tupleize_cols=False)
+    return pd.Index(order, dtype=object).get_indexer(spelt)[rows], index

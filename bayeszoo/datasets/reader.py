@@ -16,15 +16,12 @@ import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from bayeszoo.datasets.numbers import MISSING, Reading, read_numbers
+from bayeszoo.datasets.cells import CODE, distinct_cells, typed
+from bayeszoo.datasets.numbers import read_numbers
 from bayeszoo.errors import InputError, unknown
-
-FAULTS = "bayeszoo.faults"
-"""Key in a table's `attrs`: by column, a cell that is no clear number and the message for it."""
 
 _EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _HEAD = 60  # lines in which the header must lie
-_SUMMARY = r"(?:grand |sub-?)?(?:totals?|sum|mean|median|average)\s*:?"
 
 
 def folded(name: object) -> str:
@@ -36,6 +33,7 @@ def read(
     path: str | os.PathLike[str],
     columns: Collection[Any] = (),
     *,
+    text: Collection[Any] = (),
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
@@ -48,6 +46,8 @@ def read(
     ----------
     columns
         Names that the header holds, in any letter case. They help to find it.
+    text
+        Columns of labels to keep as they are written, be it `8703.10` or `NA`.
     decimal
         "." or ",", for the rare file in which `1,234` could be either.
     sheet
@@ -63,7 +63,7 @@ def read(
             return pd.read_parquet(path)
         if path.suffix.lower() in _EXCEL:
             decimal, separator = decimal or ".", ""
-            grid = _sheet(path, wanted, sheet).map(partial(_cell_text, decimal)).astype("str")
+            grid = _sheet(path, wanted, sheet).map(partial(_cell_text, decimal))
         else:
             grid, separator = _text(path, wanted)
     except InputError:
@@ -71,7 +71,10 @@ def read(
     except Exception as error:  # each format's library has errors of its own
         reason = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"{path.name} cannot be read as a table ({reason}).") from None
-    return _typed(_under_header(grid, wanted, path.name), decimal, separator, path.name)
+    body, row_names = _under_header(grid, wanted, path.name)
+    kept = np.isin([folded(name) for name in body.columns], [folded(name) for name in text])
+    table = typed(body, kept, decimal, separator, path.name)
+    return table if row_names is None else table.set_axis(row_names)
 
 
 def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
@@ -87,8 +90,21 @@ def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
         # Row names have no heading of their own.
         unnamed = width > 2 and bool(line) and not line[0].strip()
         if len(filled[i]) + unnamed >= width or (width == 2 and line[:1] == [""] and filled[i]):
-            return i if _has_words(pd.Series(filled[i], dtype="str").str.strip()) else None
+            worded = _has_words(pd.Series(filled[i], dtype="str").str.strip())
+            return i if worded or _heads_matrix(line, lines[i + 1 :]) else None
     return None
+
+
+def _heads_matrix(line: list[str], below: list[list[str]]) -> bool:
+    """Whether a line's numbers are a matrix's column labels: distinct, and unlike its cells."""
+    names, below = [cell for cell in line if cell.strip()], [row for row in below if any(row)]
+    if len(set(names)) < max(len(names), 2) or not below:
+        return False
+    cornered = not line[0].strip() and all(row[0].strip() for row in below)
+    rising = all(map(str.isdecimal, names)) and names == sorted(names, key=int)
+    codes = [any(re.fullmatch(CODE, cell) for cell in row[1:]) for row in (line, below[0])]
+    repetitive = len(names) > 5 and all(2 * len(set(row)) <= len(names) + 2 for row in below[:3])
+    return (cornered and rising) or codes == [True, False] or repetitive
 
 
 def _text(path: Path, wanted: set[str]) -> tuple[pd.DataFrame, str]:
@@ -108,10 +124,11 @@ def _text(path: Path, wanted: set[str]) -> tuple[pd.DataFrame, str]:
         io.StringIO(text, None),
         sep=separator,
         names=range(max(map(len, lines), default=0) or 1),
-        dtype="str",
+        dtype=object,
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
+        low_memory=False,
     )
     return grid, separator
 
@@ -139,14 +156,18 @@ def _sheet(path: Path, wanted: set[str], name: str | None) -> pd.DataFrame:
     return next(iter((naming or tables).values()))
 
 
-def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFrame:
-    """The cells below the header, still text, indexed by their line in the file."""
-    grid = grid.fillna("").apply(lambda cells: cells.str.strip())
-    grid.index = pd.RangeIndex(1, len(grid) + 1)
+def _under_header(
+    grid: pd.DataFrame, wanted: set[str], file: str
+) -> tuple[pd.DataFrame, pd.Index | None]:
+    """The cells below the header, still text, indexed by their line in the file; and row names."""
+    places, words = distinct_cells(grid)
+    stripped = words.fillna("").str.strip().to_numpy(object)[places]
+    grid = pd.DataFrame(stripped, pd.RangeIndex(1, len(grid) + 1), dtype=object, copy=False)
     filled = grid != ""
     if not filled.to_numpy().any():
         raise InputError(f"{file} is empty.")
-    header = _header(grid.head(_HEAD).to_numpy().tolist(), wanted)
+    lines = stripped[:_HEAD].tolist()
+    header = _header(lines, wanted)
     if header is None:
         raise InputError(f"{file} has no header; its first row must name the columns.")
     names, filled = grid.iloc[header], filled.iloc[header + 1 :]
@@ -158,15 +179,29 @@ def _under_header(grid: pd.DataFrame, wanted: set[str], file: str) -> pd.DataFra
             f"Line {stray.idxmax()} of {file} has more cells than the header has names; if its "
             "commas are decimal marks, use semicolons between cells, and else name every column."
         )
+    corner = int(np.argmax(names != "")) - 1
+    row_names = _row_names(body[corner].tolist()) if corner >= 0 else None
     body = body.loc[:, names != ""].set_axis(names[names != ""].tolist(), axis=1)
-    _check_header(body, wanted, file)
-    return body
+    if not _heads_matrix(lines[header], lines[header + 1 :]):
+        _check_header(body, wanted, file)
+    if body.columns.has_duplicates:
+        twice = body.columns[body.columns.duplicated()][0]
+        raise InputError(f"{file} has two columns named {twice!r}.")
+    return body, row_names
+
+
+def _row_names(cells: list[str]) -> pd.Index | None:
+    """A leading column with no heading, unless it is empty or only numbers the rows."""
+    counted = [str(i) for i in range(len(cells) + 1)]
+    if not any(cells) or cells in (counted[:-1], counted[1:]):
+        return None
+    return pd.Index(cells, dtype="str")
 
 
 def _check_header(body: pd.DataFrame, wanted: set[str], file: str) -> None:
     fractions = body.columns.str.fullmatch(r"-?\d+[.,]\d+").any()
     # One column may well hold its own name, as `smoker` does; not most, nor beside a number.
-    own = sum((cells == name).sum() > 1 for name, cells in body.items())
+    own = np.sum((body.to_numpy() == body.columns.to_numpy(object)).sum(axis=0) > 1)
     repeats = 2 * own >= body.shape[1] or (own and body.columns.str.fullmatch(r"-?\d+").any())
     if (fractions or repeats) and not wanted & set(map(folded, body.columns)):
         raise InputError(
@@ -176,9 +211,6 @@ def _check_header(body: pd.DataFrame, wanted: set[str], file: str) -> None:
         words, cells = len(body.columns[0].split()), body.iloc[:, 0]
         if words > 1 and (cells.head(_HEAD).str.split().str.len() == words).all():
             raise InputError(f"{file} seems to have spaces between its cells; use commas or tabs.")
-    if body.columns.has_duplicates:
-        twice = body.columns[body.columns.duplicated()][0]
-        raise InputError(f"{file} has two columns named {twice!r}.")
 
 
 def _without_footnotes(body: pd.DataFrame) -> pd.DataFrame:
@@ -187,90 +219,10 @@ def _without_footnotes(body: pd.DataFrame) -> pd.DataFrame:
     start = len(body) - np.argmin(lone[::-1]) if body.shape[1] > 1 and len(body) else len(body)
     for i in range(start, len(body)):
         is_set_off = body.index[i] > body.index[i - 1] + 1 or re.search(r"^\W|:", body.iloc[i, 0])
-        if is_set_off and _has_words(body.iloc[i : i + 1, 0]):
+        if is_set_off and _has_words(body.iloc[i : i + 1, 0].astype("str")):
             return body.iloc[:i]
     return body
 
 
 def _has_words(cells: pd.Series) -> bool:
     return bool((read_numbers(cells, ".").unreadable & read_numbers(cells, ",").unreadable).any())
-
-
-def _typed(body: pd.DataFrame, decimal: str | None, separator: str, file: str) -> pd.DataFrame:
-    readings = {
-        name: {mark: read_numbers(cells, mark) for mark in decimal or ".,"}
-        for name, cells in body.items()
-    }
-    clean = {n: [m for m, r in by.items() if not r.unreadable.any()] for n, by in readings.items()}
-    in_use = {marks[0] for marks in clean.values() if len(marks) == 1}
-    table, faults = {}, {}
-    for name, cells in body.items():
-        by_mark = readings[name]
-        mark = min(by_mark, key=lambda m: (by_mark[m].unreadable.sum(), m not in in_use))
-        reading = by_mark[mark]
-        fault = _unreadable(cells, reading, file)
-        if not fault and len(clean[name]) == 2:
-            fault = _ambiguous(cells, by_mark, in_use, separator, file)
-        is_code = cells.str.fullmatch(r"0\d+|\d{16,}").any()
-        if fault or is_code:
-            table[name] = cells.mask(
-                cells.str.lower().isin(MISSING) if is_code else cells.isin(("", "NA"))
-            )
-            if fault and reading.values.notna().any():
-                faults[name] = fault
-        else:
-            whole = (reading.values % 1 == 0).all() and reading.values.abs().max() < 2**53
-            table[name] = reading.values.astype(np.int64) if whole else reading.values
-    frame = pd.DataFrame(table)
-    _refuse_summary_row(body, frame, file)
-    frame = frame.reset_index(drop=True)
-    if faults:
-        frame.attrs[FAULTS] = faults
-    return frame
-
-
-def _unreadable(cells: pd.Series, reading: Reading, file: str) -> tuple[str, str] | None:
-    if not reading.unreadable.any():
-        return None
-    line = reading.unreadable.idxmax()
-    leading = reading.unreadable.is_monotonic_decreasing
-    hint = "; delete any units row, or name the columns if the header is further down" * leading
-    found = f"line {line} of {file} has {cells[line]!r}{hint}"
-    return cells[line], f"Column {cells.name!r} must hold numbers, but {found}."
-
-
-def _ambiguous(
-    cells: pd.Series, by_mark: dict[str, Reading], in_use: set[str], separator: str, file: str
-) -> tuple[str, str] | None:
-    """Where both marks read a column, the separator and the other columns must settle it."""
-    differs = (by_mark["."].values - by_mark[","].values).abs() > 0
-    if not differs.any():
-        return None
-    line, usual = differs.idxmax(), "," if separator == ";" else "."
-    mark = "." if "." in cells[line] else ","
-    if in_use in ({mark}, {usual}) or (mark == usual == "." and in_use != {","}):
-        return None
-    return cells[line], (
-        f"In column {cells.name!r}, {cells[line]!r} on line {line} of {file} could have a decimal "
-        "mark or a thousands mark; say which is the decimal mark with `decimal`."
-    )
-
-
-def _refuse_summary_row(body: pd.DataFrame, frame: pd.DataFrame, file: str) -> None:
-    last = body.tail(8)
-    named = last.apply(lambda cells: cells.str.fullmatch(_SUMMARY, case=False))
-    # A label such as 'mean' that also occurs further up is an ordinary value.
-    for name in named.columns[named.any()]:
-        line = named[name].idxmax()
-        if (body[name] == body[name][line]).sum() == 1:
-            raise InputError(
-                f"Line {line} of {file} is a summary ({body[name][line]!r}); delete it."
-            )
-    numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
-    if len(numbers) > 5:
-        ends, sums = numbers.iloc[-1].dropna(), numbers.iloc[:-1].sum()
-        adds_up = np.isclose(ends, sums[ends.index], rtol=1e-4, atol=0)
-        if len(ends) and adds_up.all() and (ends > numbers.iloc[:-1].max()[ends.index]).any():
-            raise InputError(
-                f"Line {body.index[-1]} of {file} is the total of the others; delete it."
-            )

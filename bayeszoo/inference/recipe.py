@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 from pymc.model.core import MODEL_MANAGER
 
-from bayeszoo.datasets.columns import as_table, named_columns
+from bayeszoo.datasets.columns import as_table, label_columns, named_columns
 from bayeszoo.inference.priors import with_priors
 from bayeszoo.registry import Entry, Options, lookup
 
@@ -27,7 +27,7 @@ class Recipe:
         """Check a user's request, and make its automatic choices."""
         entry = lookup(name)
         options = entry.complete(options)
-        table = as_table(data, named_columns(options))
+        table = as_table(data, named_columns(options), label_columns(options))
         if entry.resolve:
             table, options = entry.resolve(table, options)
         return cls(entry, table.copy(deep=False), options, priors or {})

@@ -2,46 +2,74 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import gcd
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets import labels
-from bayeszoo.datasets.columns import as_list, as_table, named_columns
+from bayeszoo.datasets import labels, years
+from bayeszoo.datasets.columns import (
+    all_numbers,
+    as_table,
+    check_rows,
+    column,
+    label_columns,
+    named_columns,
+)
+from bayeszoo.datasets.matrices import Layout, labelled, pivoted, read_matrix
+from bayeszoo.errors import InputError, notify, some
+from bayeszoo.models.factors import _checks
 from bayeszoo.registry import Options
-
-KEYS = ("row", "item", "outcome", "columns", "exposure", "group", "time")
-
-
-def _wide(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
-    row, item, outcome, columns, exposure, group, time = map(options.get, KEYS)
-    beside = [*as_list(exposure), *as_list(group)]
-    keys = [*as_list(row), *as_list(time)]
-    if item is not None and item in table and table.columns.name != item:
-        wide = table.set_index([*keys, item])[outcome].unstack(fill_value=0)
-        table = wide.join(table.groupby(keys)[beside].first()).rename_axis(columns=item)
-    elif keys and all(key in table for key in keys):
-        table = table.set_index(keys)
-    names = as_list(columns) or [name for name in table.columns if name not in beside]
-    wide = table[names].astype(float)
-    for name in beside:
-        wide = pd.concat([wide, table[name]], axis=1).rename_axis(columns=table.columns.name)
-    if time is not None:
-        series, years = wide.index.unique(0).sort_values(), wide.index.unique(1)
-        grid = [series, range(years.min(), years.max() + 1)]
-        wide = wide.reindex(pd.MultiIndex.from_product(grid, names=wide.index.names))
-    return wide
 
 
 def resolve_matrix(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """Counts as a wide table of floats, NaN where hidden, with any exposure and group last."""
-    return _wide(table, options), options
+    return _resolve(table, options, counts=True)
 
 
 def resolve_values(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """As `resolve_matrix`, for cells that may be any real numbers."""
-    return _wide(table, options), options
+    return _resolve(table, options, counts=False)
+
+
+def _resolve(table: pd.DataFrame, options: Options, counts: bool) -> tuple[pd.DataFrame, Options]:
+    check_rows(table)
+    if "time" in options and options["time"] is None and table.index.nlevels == 2:
+        options = options | {"time": table.index.names[1]}
+    layout = Layout.of(options)
+    cells, beside = read_matrix(table, layout, additive=counts)
+    check_rows(cells)
+    if counts:
+        _checks.check_counts(cells)
+    cells, beside = _completed(cells, beside, layout)
+    _checks.check_content(cells, panel=layout.time is not None, counts=counts)
+    if layout.time is not None:
+        _checks.check_years(cells)
+    return _joined(cells, beside), options
+
+
+def _completed(
+    cells: pd.DataFrame, beside: pd.DataFrame, layout: Layout, step: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """With the exposures and groups checked, and a panel's absent years filled in."""
+    if layout.exposure is not None:
+        beside[layout.exposure] = _checks.exposures(beside, layout.exposure)
+    if layout.group is not None:
+        labels.levels(beside, layout.group)
+    if layout.time is None:
+        return cells, beside
+    grid = years.grid(cells.index, gcd(step, years.step(cells.index)) or 1, cells.shape[1])
+    beside = beside.reindex(grid).groupby(level=0).ffill().groupby(level=0).bfill()
+    return cells.reindex(grid), beside
+
+
+def _joined(cells: pd.DataFrame, beside: pd.DataFrame) -> pd.DataFrame:
+    if beside.columns.empty:
+        return cells
+    for name in beside.columns.intersection(cells.columns):
+        raise InputError(f"{name!r} is both an item and a column of the table; rename the column.")
+    return pd.concat([cells, beside], axis=1).rename_axis(columns=cells.columns.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,25 +82,24 @@ class Matrix:
     exposure: np.ndarray  # (row,)
     group: np.ndarray | None  # (row,) places in `groups`; -1 for a new row's unseen group
     groups: pd.Index | None
-    options: Mapping[str, Any]
+    layout: Layout
     beside: pd.DataFrame  # the exposure and group columns, as the table has them
 
     @classmethod
     def of(cls, data: pd.DataFrame, options: Mapping[str, Any]) -> Self:
         """From what `resolve_matrix` or `resolve_values` gave."""
-        options = {key: options.get(key) for key in KEYS}
-        exposure, group = options["exposure"], options["group"]
-        beside = data[[*as_list(exposure), *as_list(group)]]
-        cells = data.drop(columns=beside.columns)
-        groups = None if group is None else labels.levels(data, group)
+        layout = Layout.of(options)
+        cells, beside = data.drop(columns=layout.beside), data[layout.beside]
+        exposure, group = layout.exposure, layout.group
+        groups = None if group is None else labels.levels(beside, group)
         return cls(
             np.array(cells.to_numpy(float), order="C"),
             data.index,
             pd.Index(cells.columns.tolist(), name=cells.columns.name),
-            np.ones(len(data)) if exposure is None else np.array(data[exposure], float),
-            None if groups is None else labels.codes(data, group, groups),
+            np.ones(len(data)) if exposure is None else np.array(beside[exposure], float),
+            None if groups is None else labels.codes(beside, group, groups),
             None if groups is None else pd.Index(groups, name=group),
-            options,
+            layout,
             beside,
         )
 
@@ -81,22 +108,70 @@ class Matrix:
         """The mean of the known cells, for a unit of exposure."""
         return float(np.nansum(self.values) / (self.exposure @ ~np.isnan(self.values)).sum())
 
-    def like(self, new_rows: Any) -> Self:
-        """New rows, in any form that a fit takes, on these columns and groups."""
-        table = as_table(new_rows, named_columns(self.options))
-        new = self.of(_wide(table, self.options), self.options)
-        values = pd.DataFrame(new.values, columns=new.columns).reindex(
-            columns=self.columns, fill_value=0.0
-        )
-        new = replace(new, values=np.array(values, order="C"), columns=self.columns)
-        if self.groups is None:
-            return new
-        group = labels.codes(new.beside, self.options["group"], self.groups.tolist())
-        return replace(new, group=group, groups=self.groups)
-
     def table(self, values: np.ndarray) -> pd.DataFrame:
         """A table in the resolved form, with these cells."""
         cells = pd.DataFrame(np.asarray(values, float), self.rows, self.columns)
-        if self.beside.columns.empty:
-            return cells
-        return pd.concat([cells, self.beside], axis=1).rename_axis(columns=self.columns.name)
+        return _joined(cells, self.beside)
+
+    def like(self, new_rows: Any) -> Self:
+        """New rows, in any form that a fit takes, on these columns and groups."""
+        layout, table = self.layout, self._as_table(new_rows)
+        counts = _checks.are_counts(self.values)
+        # Wide rows may have a column for the word 'word', but then the fit has one too.
+        if layout.is_long(table) and layout.item in table and not self._are_wide(table):
+            cells, beside = pivoted(table, layout, additive=counts)
+            cells = self._on_columns(cells, absent=0.0)
+        else:
+            has_row = layout.row in table and layout.row not in self.columns
+            table = labelled(table, layout._replace(row=layout.row if has_row else None))
+            beside = pd.DataFrame({n: column(table, n) for n in layout.beside}, table.index)
+            cells = self._on_columns(table.drop(columns=layout.beside), absent=np.nan)
+        if counts:
+            _checks.check_counts(cells)
+        step = 0 if layout.time is None else years.step(self.rows)
+        cells, beside = _completed(cells, beside, layout, step)
+        new = self.of(_joined(cells, beside), layout._asdict())
+        if self.groups is None:
+            return new
+        group = labels.codes(beside, layout.group, self.groups.tolist())
+        return replace(new, group=group, groups=self.groups)
+
+    def _are_wide(self, table: pd.DataFrame) -> bool:
+        return bool(self.columns.isin(table.columns).all())
+
+    def _as_table(self, rows: Any) -> pd.DataFrame:
+        """A Series or a vector is one row; an array's columns are the fitted ones, in order."""
+        if isinstance(rows, pd.Series) and rows.index.nlevels == 1:
+            rows = pd.DataFrame([rows.to_dict()], [0 if rows.name is None else rows.name])
+        options = self.layout._asdict()
+        table = as_table(rows, named_columns(options), label_columns(options))
+        if not len(table):
+            raise InputError("There are no new rows.")
+        if isinstance(rows, pd.DataFrame) or not isinstance(table.columns, pd.RangeIndex):
+            return table
+        table = table.T if table.shape[1] == 1 else table
+        names = [*self.columns, *self.layout.beside]
+        if table.shape[1] != len(names):
+            raise InputError(
+                f"The new rows need the {len(names):,} columns {some(names)}, but have "
+                f"{table.shape[1]:,}."
+            )
+        return table.set_axis(names, axis=1)
+
+    def _on_columns(self, table: pd.DataFrame, absent: float) -> pd.DataFrame:
+        at = pd.Index([*map(labels.spelling, self.columns)]).get_indexer(
+            [*map(labels.spelling, table.columns)]
+        )
+        found = at >= 0
+        if not found.any():
+            raise InputError(
+                f"The new rows have none of the fitted columns, {some(self.columns)}; they have "
+                f"{some(table.columns)}."
+            )
+        if not found.all() and self.layout.columns is None:
+            notify(f"These columns were not fitted, and are left out: {some(table.columns[~found])}.")
+        if np.isnan(absent) and len(lacking := self.columns.delete(at[found])):
+            notify(f"The new rows lack these columns, which are taken as hidden: {some(lacking)}.")
+        values = np.full((len(table), len(self.columns)), absent)
+        values[:, at[found]] = all_numbers(table.loc[:, found])
+        return pd.DataFrame(values, table.index, self.columns)
