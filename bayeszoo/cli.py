@@ -84,13 +84,10 @@ def _fit(
     sheet
         The Excel sheet, if several hold such a table.
     """
-    from bayeszoo.datasets.columns import COLUMN_OPTIONS, named_columns
+    from bayeszoo.datasets.columns import COLUMN_OPTIONS, label_columns, named_columns
 
     _check_outputs(Path(data), out, plot)
-    if data in bz.datasets.SOURCES and not Path(data).exists():
-        table = bz.datasets.load(data)
-    else:
-        table = bz.datasets.read(data, named_columns(options), decimal=decimal, sheet=sheet)
+    table = _table(data, named_columns(options), label_columns(options), decimal, sheet)
     for key in COLUMN_OPTIONS:
         if isinstance(names := options.get(key), list):
             options[key] = [part for n in names for part in ([n] if n in table else n.split(","))]
@@ -118,6 +115,14 @@ def _fit(
     print(result)
     if plot:
         result.plot().savefig(plot, dpi=150)
+
+
+def _table(
+    data: str, columns: list[str], text: list[str], decimal: str | None, sheet: str | None
+) -> Any:
+    if data in bz.datasets.SOURCES and not Path(data).exists():
+        return bz.datasets.load(data)
+    return bz.datasets.read(data, columns, text=text, decimal=decimal, sheet=sheet)
 
 
 def _check_outputs(data: Path, out: Path | None, plot: Path | None) -> None:
@@ -219,6 +224,63 @@ def compare(*files: Path, ic: Literal["loo", "waic", "kfold"] = "loo") -> None:
     unique = len({file.stem for file in files}) == len(files)
     fits = {file.stem if unique else str(file): bz.load(file) for file in files}
     print(bz.compare(fits, ic).to_string(float_format="{:.2f}".format))
+
+
+@app.command
+def rca(
+    data: str,
+    /,
+    *,
+    out: Path,
+    plot: Path | None = None,
+    row: str | None = None,
+    item: str | None = None,
+    outcome: str | None = None,
+    time: str | None = None,
+    year: int | None = None,
+    values: Literal["binary", "counts", "ratio"] = "binary",
+    threshold: float = 1.0,
+    min_exports: float = 0.0,
+    world: Literal["all", "kept"] = "all",
+    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+) -> None:
+    """Turn export values into a matrix of revealed comparative advantage, ready to fit.
+
+    Parameters
+    ----------
+    data
+        A file of export values. Its columns are taken to be country, product, any year and the
+        values, unless --row, --item, --time and --outcome name them.
+    out
+        Save the matrix in this CSV file.
+    plot
+        Save the sorted matrix's picture in this file.
+    min_exports
+        Leave out a country in any year in which it exports less than this.
+    world
+        Whether the world's totals are of all countries, or only of the kept ones.
+    """
+    from bayeszoo.datasets.advantage import file_columns
+
+    _check_outputs(Path(data), out, plot)
+    if not out.name.lower().endswith((".csv", ".csv.gz")):
+        raise InputError(f"Option --out needs a CSV file's name, such as {out.stem}.csv.")
+    named: dict[str, Any] = {"row": row, "item": item, "outcome": outcome, "time": time}
+    matrix = bz.datasets.rca(
+        _table(data, *file_columns(named), decimal, sheet),
+        **named,
+        year=year,
+        values=values,
+        threshold=threshold,
+        min_exports=min_exports,
+        world=world,
+    )
+    matrix.to_csv(out, float_format="%.10g")
+    share = (matrix > 0).sum(axis=None) / matrix.count().sum()
+    print(f"{len(matrix):,} rows by {matrix.shape[1]:,} products; {share:.0%} of cells are not 0.")
+    if plot:
+        bz.datasets.plot_triangle(matrix).savefig(plot, dpi=150)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

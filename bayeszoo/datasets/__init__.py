@@ -5,15 +5,32 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayeszoo.datasets.advantage import rca
+from bayeszoo.datasets.customs import exports
 from bayeszoo.datasets.races import marathon
 from bayeszoo.datasets.reader import read
 from bayeszoo.datasets.trade import capabilities
 from bayeszoo.datasets.trials import trial
+from bayeszoo.datasets.triangle import plot_triangle
 from bayeszoo.errors import unknown
 
-__all__ = ["SOURCES", "capabilities", "load", "marathon", "read", "trial"]
+__all__ = [
+    "SOURCES",
+    "capabilities",
+    "exports",
+    "load",
+    "marathon",
+    "plot_triangle",
+    "rca",
+    "read",
+    "trial",
+]
 
 SOURCES = {
+    "exports": (
+        "Simulated export values of 80 invented countries and 60 products, in a long table. The "
+        "products are headings of the Harmonized System, under short names of our own."
+    ),
     "faithful": (
         "272 eruptions of the Old Faithful geyser: duration and wait, in minutes. Printed in "
         "Haerdle (1991), Smoothing Techniques with Implementation in S."
@@ -37,7 +54,11 @@ SOURCES = {
 }
 """What each example table holds, and whose it is."""
 
-_SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {"marathon": marathon, "trial": trial}
+_SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
+    "exports": exports,
+    "marathon": marathon,
+    "trial": trial,
+}
 
 
 def load(name: str) -> pd.DataFrame:

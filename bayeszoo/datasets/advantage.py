@@ -1,6 +1,5 @@
 """Revealed comparative advantage: from export values to what each country is good at."""
 
-import os
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, Literal
@@ -14,12 +13,11 @@ from bayeszoo.datasets.columns import (
     as_table,
     check_rows,
     first_cell,
-    label_columns,
     looks_numeric,
     named_columns,
 )
 from bayeszoo.datasets.matrices import Layout, read_matrix
-from bayeszoo.datasets.reader import folded, read
+from bayeszoo.datasets.reader import folded
 from bayeszoo.datasets.years import whole_years
 from bayeszoo.errors import InputError, choose, notify, some, unknown
 
@@ -111,17 +109,14 @@ def _check_amount(name: str, value: object, above: float) -> None:
         raise InputError(f"Option {name!r} must be a positive number, not {value!r}.")
 
 
-def read_exports(path: Any, named: dict[str, Any], **how: Any) -> pd.DataFrame:
-    """A file of export values, with its countries and products as text."""
-    text = [named.get(key) or _USUAL[key] for key in ("row", "item")]
-    return read(path, named_columns(named), text=text, **how)
+def file_columns(named: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The columns that a file's header must hold, and those to read as text if it has them."""
+    return named_columns(named), [named[key] or _USUAL[key] for key in ("row", "item")]
 
 
 def _amounts(exports: Any, named: dict[str, Any], year: int | None) -> pd.DataFrame:
     """The values as a matrix, with a row for each country, or each country and year."""
-    if isinstance(exports, str | os.PathLike):
-        exports = read_exports(exports, named)
-    table = as_table(exports, named_columns(named), label_columns(named))
+    table = as_table(exports, *file_columns(named))
     check_rows(table)
     layout = _layout(table, named)
     if year is not None and layout.time is None:
@@ -145,11 +140,18 @@ def _amounts(exports: Any, named: dict[str, Any], year: int | None) -> pd.DataFr
 def _layout(table: pd.DataFrame, named: dict[str, Any]) -> Layout:
     """The user's columns, and the usual ones for those that they did not name."""
     present = {folded(name): name for name in (*table.index.names, *table.columns)}
-    found = {key: present.get(_USUAL.get(key, "")) if name is None else name for key, name in named.items()}
+    found = {
+        key: present.get(_USUAL.get(key, "")) if name is None else name
+        for key, name in named.items()
+    }
     if found["item"] is not None and found["outcome"] is None:
-        others = [name for name in table if name not in found.values() and looks_numeric(table, name)]
+        others = [
+            name for name in table if name not in found.values() and looks_numeric(table, name)
+        ]
         if len(others) != 1:
-            raise InputError(f"Name the export values as 'outcome': one of {some(others or table)}.")
+            raise InputError(
+                f"Name the export values as 'outcome': one of {some(others or table)}."
+            )
         found["outcome"] = others[0]
     return Layout.of(found)
 
@@ -165,7 +167,9 @@ def _among(index: pd.Index, countries: Collection[Any] | None) -> np.ndarray:
 
 def _ratio(amounts: pd.DataFrame) -> pd.DataFrame:
     """Balassa's index; NaN for a product that nobody exports that year."""
-    years = amounts.index.get_level_values(1) if amounts.index.nlevels > 1 else np.zeros(len(amounts))
+    years = (
+        amounts.index.get_level_values(1) if amounts.index.nlevels > 1 else np.zeros(len(amounts))
+    )
     world = amounts.groupby(years).sum().loc[years].to_numpy()
     shares = amounts.div(amounts.sum(axis=1), axis=0)
     return shares / (np.where(world > 0, world, np.nan) / world.sum(axis=1, keepdims=True))
@@ -186,4 +190,6 @@ def _report(
     if unknown_values := amounts.isna().sum(axis=None):
         notify(f"Missing values ({unknown_values:,}) are left out of the totals, and stay hidden.")
     if len(unlisted := matrix.columns[(matrix.isna() & amounts.notna()).any()]):
-        notify(f"These products are hidden in the years when nobody exports them: {some(unlisted)}.")
+        notify(
+            f"These products are hidden in the years when nobody exports them: {some(unlisted)}."
+        )

@@ -24,7 +24,7 @@ def _is_named(pattern: str, name: Hashable) -> bool:
 
 
 def _is_whole(cells: pd.Series) -> bool:
-    return cells.dtype.kind in "iuf" and bool((cells.to_numpy(float, na_value=0.5) % 1 == 0).all())
+    return cells.dtype.kind in "iuf" and bool(cells.notna().all() and (cells == cells.round()).all())
 
 
 def _is_text(table: pd.DataFrame, name: Hashable) -> bool:
@@ -48,6 +48,14 @@ def row_labels(table: pd.DataFrame, columns: Any, taken: list[Hashable]) -> Hash
     return names[0] if _is_text(table, names[0]) else None
 
 
+def _is_key(ids: pd.DataFrame) -> bool:
+    """Small counts can pair up without a repeat by chance, but not for long, nor in order."""
+    if ids.shape[1] < 2 or len(ids) < 12 or ids.duplicated().any():
+        return False
+    in_order = any(cells.is_monotonic_increasing for _, cells in ids.items())
+    return in_order or len(ids) >= 100 ** (ids.shape[1] - 1)
+
+
 def refuse_long(table: pd.DataFrame, taken: list[Hashable]) -> None:
     """Refuse a table that seems to have a line for each cell, not for each row."""
     table = table.drop(columns=taken, errors="ignore")
@@ -57,13 +65,7 @@ def refuse_long(table: pd.DataFrame, taken: list[Hashable]) -> None:
     ids = [name for name in table if name in text or _is_whole(table[name])]
     ids = [name for name in ids if 1 < table[name].astype(str).nunique() <= len(table) / 2]
     named = sum(_is_named(_ROLE, name) for name in table) > 1 and len(ids) > 1
-    # Small counts can pair up without a repeat by chance, but not for long, nor in order.
-    keyed = len(table) >= 12 and any(
-        not table.duplicated(keys).any()
-        and (any(table[key].is_monotonic_increasing for key in keys) or len(table) >= 100 ** (len(keys) - 1))
-        for keys in [*map(list, combinations(ids, 2)), ids[:3]]
-        if len(keys) > 1
-    )
+    keyed = any(_is_key(table[list(names)]) for names in (*combinations(ids, 2), ids[:3]))
     if named or keyed or len({*text} & {*ids}) > 1:
         raise InputError(
             f"The table looks long, with a line for each cell: say which of {some(table, 8)} are "
@@ -74,12 +76,12 @@ def refuse_long(table: pd.DataFrame, taken: list[Hashable]) -> None:
 def refuse_labels_as_cells(cells: pd.DataFrame) -> None:
     """Refuse a column of ids or years, which would pass for counts."""
     name, first = cells.columns[0], cells.iloc[:, 0]
-    if isinstance(name, str) and _is_whole(first) and first.is_unique and len(first) > 2:
-        if _is_named(_ID, name) or (len(first) >= 8 and first.is_monotonic_increasing):
-            raise InputError(
-                f"Column {name!r} looks like the rows' labels; name it as 'row', or name the "
-                "'columns' to model."
-            )
+    suspect = _is_named(_ID, name) or (len(first) >= 8 and first.is_monotonic_increasing)
+    if suspect and isinstance(name, str) and _is_whole(first) and first.is_unique:
+        raise InputError(
+            f"Column {name!r} looks like the rows' labels; name it as 'row', or name the "
+            "'columns' to model."
+        )
     for name in cells.columns:
         if folded(name) == "year" and cells[name].between(1000, 3000).all():
             raise InputError(
@@ -90,8 +92,8 @@ def refuse_labels_as_cells(cells: pd.DataFrame) -> None:
 
 def refuse_totals(cells: pd.DataFrame) -> None:
     """Refuse a row or column that is the total of the others."""
-    panel = cells.index.nlevels > 1
-    for kind, lines in (("Row", cells.groupby(level=0).sum() if panel else cells), ("Column", cells.T)):
+    rows = cells.groupby(level=0).sum() if cells.index.nlevels > 1 else cells
+    for kind, lines in (("Row", rows), ("Column", cells.T)):
         values = np.nan_to_num(lines.to_numpy())
         if len(values) < 3 or values.min() < 0 or not values.any():
             continue

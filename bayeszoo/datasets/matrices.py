@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import guesses
-from bayeszoo.datasets.columns import all_numbers, as_list, check_names, check_size, column, first_row, numbers
+from bayeszoo.datasets.columns import (
+    all_numbers,
+    as_list,
+    check_names,
+    check_size,
+    column,
+    first_row,
+    numbers,
+)
 from bayeszoo.datasets.labels import distinct, identifiers, spelling
 from bayeszoo.datasets.years import whole_years
 from bayeszoo.errors import InputError, notify, unknown
@@ -144,7 +152,7 @@ def _one_a_row(cells: pd.Series, rows: np.ndarray, index: pd.Index) -> Any:
     if (varies := by_row.nunique() > 1).any():
         (label,) = index[[varies.argmax()]].tolist()
         raise InputError(
-            f"Column {cells.name!r} must have one value for each row, but has several for {label!r}."
+            f"Column {cells.name!r} must have one value a row, but has several for {label!r}."
         )
     return cells.groupby(rows).first().array
 

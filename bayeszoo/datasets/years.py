@@ -27,10 +27,12 @@ def step(index: pd.Index) -> int:
     return int(np.gcd.reduce(np.diff(np.unique(index.get_level_values(1)))))
 
 
-def grid(index: pd.Index, every: int, columns: int) -> pd.MultiIndex:
+def grid(index: pd.Index, columns: int) -> pd.MultiIndex:
     """Each series of a panel by each year from the first to the last."""
     years, series = index.get_level_values(1), index.get_level_values(0).unique()
-    span = range(years.min(), years.max() + 1, every)
+    if years.nunique() < 2:
+        raise InputError(f"Column {years.name!r} must have at least two years.")
+    span = range(years.min(), years.max() + 1, step(index))
     if len(span) > 100 * years.nunique():
         raise InputError(
             f"Column {years.name!r} runs from {span[0]} to {span[-1]} with nearly all of it "

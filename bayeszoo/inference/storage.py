@@ -91,6 +91,7 @@ def _packed(table: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
     labels = {
         "index": _encoded(list(table.index.names), "the index"),
         "columns": _encoded(list(table.columns), "the header"),
+        "header": _encoded(table.columns.name, "the header"),
         "loose": loose,
         "categories": [
             [i, _encoded(c.categories, "the data"), bool(c.ordered)] for i, c in categories.items()
@@ -109,6 +110,7 @@ def _unpacked(content: np.ndarray, labels: Mapping[str, Any]) -> pd.DataFrame:
     names = _decoded(labels["index"])
     levels = [pd.Index(part).rename(name) for part, name in zip(parts, names, strict=False)]
     table = pd.concat(parts[len(names) :], axis=1).set_axis(_decoded(labels["columns"]), axis=1)
+    table.columns.name = _decoded(labels.get("header"))
     return table.set_axis(levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
 
 

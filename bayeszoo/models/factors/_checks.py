@@ -1,12 +1,11 @@
 """What a matrix must be to be fitted, and what its owner should know about it."""
 
-from collections.abc import Hashable
-
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets import years
+from bayeszoo.datasets import labels, years
 from bayeszoo.datasets.columns import complete_numbers, first_cell, first_row
+from bayeszoo.datasets.matrices import Layout
 from bayeszoo.errors import InputError, notify, some
 
 _MOST = 1e9
@@ -27,7 +26,7 @@ def check_counts(cells: pd.DataFrame) -> None:
         raise InputError(f"Counts must be at most 1e9, but {first_cell(huge, cells)}; {_RCA}.")
     # Money spans many orders of magnitude; large counts that are all alike may well be counts.
     positive = values[values > 0]
-    if positive.size and positive.mean() > 1e4 and positive.mean() > 5 * np.median(positive):
+    if positive.size and positive.mean() > 1e4 and positive.std() > positive.mean():
         raise InputError(
             f"Cells from {positive.min():,.0f} to {positive.max():,.0f} look like amounts, not "
             f"counts; {_RCA}."
@@ -39,15 +38,19 @@ def check_counts(cells: pd.DataFrame) -> None:
         )
 
 
-def exposures(table: pd.DataFrame, name: Hashable) -> np.ndarray:
-    """A column of exposures."""
-    values = complete_numbers(table, name)
-    if (bad := (values < 1e-12) | (values > 1e15)).any():
-        raise InputError(
-            f"Column {name!r} must hold positive exposures, from 1e-12 to 1e15, but "
-            f"{first_row(bad, table[name])}."
-        )
-    return values
+def checked_beside(beside: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The rows' groups, none missing, and their exposures as positive floats."""
+    if layout.group is not None:
+        labels.levels(beside, layout.group)
+    if (name := layout.exposure) is not None:
+        values = complete_numbers(beside, name)
+        if (bad := (values < 1e-12) | (values > 1e15)).any():
+            raise InputError(
+                f"Column {name!r} must hold positive exposures, from 1e-12 to 1e15, but "
+                f"{first_row(bad, beside[name])}."
+            )
+        beside[name] = values
+    return beside
 
 
 def check_content(cells: pd.DataFrame, *, panel: bool, counts: bool) -> None:
@@ -63,12 +66,12 @@ def check_content(cells: pd.DataFrame, *, panel: bool, counts: bool) -> None:
     if not filled.any():
         state = "zero" if known.all() else "zero or hidden" if known.any() else "hidden"
         raise InputError(f"Every cell is {state}, so there is nothing to model.")
-    for kind, labels, axis in (("rows", cells.index, 1), ("columns", cells.columns, 0)):
+    for kind, names, axis in (("rows", cells.index, 1), ("columns", cells.columns, 0)):
         seen = known.any(axis)
         if not seen.all() and not (panel and axis):
-            notify(f"These {kind} are all hidden, and follow the prior: {some(labels[~seen])}.")
+            notify(f"These {kind} are all hidden, and follow the prior: {some(names[~seen])}.")
         if (zero := seen & ~filled.any(axis)).any():
-            notify(f"These {kind} are all zero, and are kept: {some(labels[zero])}.")
+            notify(f"These {kind} are all zero, and are kept: {some(names[zero])}.")
     holes = ~known[known.any(axis=1)]
     if counts and holes.mean() > 0.25 and filled.sum() == known.sum():
         notify(
@@ -78,10 +81,8 @@ def check_content(cells: pd.DataFrame, *, panel: bool, counts: bool) -> None:
 
 
 def check_years(cells: pd.DataFrame) -> None:
-    """Refuse a panel of one year, and report its gaps. `cells` has the full grid."""
+    """Report a panel's gaps. `cells` has the full grid."""
     name, every = cells.index.names[1], years.step(cells.index)
-    if not every:
-        raise InputError(f"Column {name!r} must have at least two years.")
     if every > 1:
         notify(f"The values of {name!r} are {every} apart, which is taken as one step in time.")
     missing = pd.Series(np.isnan(cells.to_numpy()).all(axis=1), cells.index)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import gcd
 from typing import Any, Self
 
 import numpy as np
@@ -42,26 +41,14 @@ def _resolve(table: pd.DataFrame, options: Options, counts: bool) -> tuple[pd.Da
     check_rows(cells)
     if counts:
         _checks.check_counts(cells)
-    cells, beside = _completed(cells, beside, layout)
-    _checks.check_content(cells, panel=layout.time is not None, counts=counts)
+    beside = _checks.checked_beside(beside, layout)
     if layout.time is not None:
+        grid = years.grid(cells.index, cells.shape[1])
+        cells = cells.reindex(grid)
+        beside = beside.reindex(grid).groupby(level=0).ffill().groupby(level=0).bfill()
         _checks.check_years(cells)
+    _checks.check_content(cells, panel=layout.time is not None, counts=counts)
     return _joined(cells, beside), options
-
-
-def _completed(
-    cells: pd.DataFrame, beside: pd.DataFrame, layout: Layout, step: int = 0
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """With the exposures and groups checked, and a panel's absent years filled in."""
-    if layout.exposure is not None:
-        beside[layout.exposure] = _checks.exposures(beside, layout.exposure)
-    if layout.group is not None:
-        labels.levels(beside, layout.group)
-    if layout.time is None:
-        return cells, beside
-    grid = years.grid(cells.index, gcd(step, years.step(cells.index)) or 1, cells.shape[1])
-    beside = beside.reindex(grid).groupby(level=0).ffill().groupby(level=0).bfill()
-    return cells.reindex(grid), beside
 
 
 def _joined(cells: pd.DataFrame, beside: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +67,7 @@ class Matrix:
     rows: pd.Index
     columns: pd.Index
     exposure: np.ndarray  # (row,)
-    group: np.ndarray | None  # (row,) places in `groups`; -1 for a new row's unseen group
+    group: np.ndarray | None  # (row,) places in `groups`; -1, -2, ... for new rows' unseen ones
     groups: pd.Index | None
     layout: Layout
     beside: pd.DataFrame  # the exposure and group columns, as the table has them
@@ -114,7 +101,10 @@ class Matrix:
         return _joined(cells, self.beside)
 
     def like(self, new_rows: Any) -> Self:
-        """New rows, in any form that a fit takes, on these columns and groups."""
+        """New rows, in any form that a fit takes, on these columns and groups.
+
+        A wide table's rows keep their order, and no years are added to a panel's.
+        """
         layout, table = self.layout, self._as_table(new_rows)
         counts = _checks.are_counts(self.values)
         # Wide rows may have a column for the word 'word', but then the fit has one too.
@@ -128,13 +118,12 @@ class Matrix:
             cells = self._on_columns(table.drop(columns=layout.beside), absent=np.nan)
         if counts:
             _checks.check_counts(cells)
-        step = 0 if layout.time is None else years.step(self.rows)
-        cells, beside = _completed(cells, beside, layout, step)
-        new = self.of(_joined(cells, beside), layout._asdict())
+        new = self.of(_joined(cells, _checks.checked_beside(beside, layout)), layout._asdict())
         if self.groups is None:
             return new
-        group = labels.codes(beside, layout.group, self.groups.tolist())
-        return replace(new, group=group, groups=self.groups)
+        places = labels.places(np.asarray(new.groups).tolist(), self.groups.tolist())
+        places = np.where(places < 0, -np.cumsum(places < 0), places)
+        return replace(new, group=places[new.group], groups=self.groups)
 
     def _are_wide(self, table: pd.DataFrame) -> bool:
         return bool(self.columns.isin(table.columns).all())
@@ -169,7 +158,9 @@ class Matrix:
                 f"{some(table.columns)}."
             )
         if not found.all() and self.layout.columns is None:
-            notify(f"These columns were not fitted, and are left out: {some(table.columns[~found])}.")
+            notify(
+                f"These columns were not fitted, and are left out: {some(table.columns[~found])}."
+            )
         if np.isnan(absent) and len(lacking := self.columns.delete(at[found])):
             notify(f"The new rows lack these columns, which are taken as hidden: {some(lacking)}.")
         values = np.full((len(table), len(self.columns)), absent)
