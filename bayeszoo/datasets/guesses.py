@@ -24,7 +24,9 @@ def _is_named(pattern: str, name: Hashable) -> bool:
 
 
 def _is_whole(cells: pd.Series) -> bool:
-    return cells.dtype.kind in "iuf" and bool(cells.notna().all() and (cells == cells.round()).all())
+    return cells.dtype.kind in "iuf" and bool(
+        cells.notna().all() and (cells == cells.round()).all()
+    )
 
 
 def _is_text(table: pd.DataFrame, name: Hashable) -> bool:
@@ -71,6 +73,16 @@ def refuse_long(table: pd.DataFrame, taken: list[Hashable]) -> None:
             f"The table looks long, with a line for each cell: say which of {some(table, 8)} are "
             "its 'row', 'item' and 'outcome', or name its 'columns' if it is wide."
         )
+
+
+def refuse_words(cells: pd.DataFrame) -> None:
+    """Refuse a column without a single number in it."""
+    for name in cells.select_dtypes(exclude=["number", "bool"]):
+        if not cells[name].dropna().isin([0, 1]).all() and not looks_numeric(cells, name):
+            raise InputError(
+                f"Column {name!r} holds no numbers; name it as 'row' if it labels the rows, or "
+                "name the 'columns' to model."
+            )
 
 
 def refuse_labels_as_cells(cells: pd.DataFrame) -> None:

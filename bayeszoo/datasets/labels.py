@@ -12,6 +12,7 @@ from bayeszoo.datasets.numbers import MISSING
 from bayeszoo.errors import InputError, notify
 
 _NO_LABEL = frozenset(MISSING) - {"na", "none"}  # these two also name regions and treatments
+_TYPESET = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 
 
 def spelling(label: Any) -> str:
@@ -104,7 +105,7 @@ def identifiers(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
         order = sorted(labels)
     by_case: dict[str, str] = {}
     for text in order:
-        if (other := by_case.setdefault(text.casefold(), text)) != text:
+        if (other := by_case.setdefault(text.casefold().translate(_TYPESET), text)) != text:
             notify(f"Column {cells.name!r} has both {other!r} and {text!r}; they are kept apart.")
             break
     index = pd.Index([labels[text] for text in order], name=cells.name, tupleize_cols=False)

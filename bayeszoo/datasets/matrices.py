@@ -74,6 +74,8 @@ def read_matrix(
         table = labelled(table, layout)
         beside = pd.DataFrame({name: column(table, name) for name in layout.beside}, table.index)
         cells = table.drop(columns=layout.beside)
+        if unnamed:
+            guesses.refuse_words(cells)
     if layout.columns is not None:
         check_names(names := as_list(layout.columns))
         for name in [name for name in names if name not in cells.columns]:

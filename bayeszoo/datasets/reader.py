@@ -97,12 +97,13 @@ def _header(lines: list[list[str]], wanted: set[str]) -> int | None:
 
 def _heads_matrix(line: list[str], below: list[list[str]]) -> bool:
     """Whether a line's numbers are a matrix's column labels: distinct, and unlike its cells."""
-    names, below = [cell for cell in line if cell.strip()], [row for row in below if any(row)]
+    names = [cell.strip() for cell in line if cell.strip()]
+    below = [row for row in below if any(row)]
     if len(set(names)) < max(len(names), 2) or not below:
         return False
     cornered = not line[0].strip() and all(row[0].strip() for row in below)
     rising = all(map(str.isdecimal, names)) and names == sorted(names, key=int)
-    codes = [any(re.fullmatch(CODE, cell) for cell in row[1:]) for row in (line, below[0])]
+    codes = [any(re.fullmatch(CODE, cell.strip()) for cell in row[1:]) for row in (line, below[0])]
     repetitive = len(names) > 5 and all(2 * len(set(row)) <= len(names) + 2 for row in below[:3])
     return (cornered and rising) or codes == [True, False] or repetitive
 
