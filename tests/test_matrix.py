@@ -73,6 +73,11 @@ def test_forms_agree_and_resolve_once(data, options):
     assert data.equals(before)
 
 
+def test_text_that_is_left_out_need_not_label_the_rows():
+    table = WIDE.reset_index().assign(country="EU")
+    assert resolved(table, columns=list(WIDE)).index.tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.coo_array, np.ndarray.tolist])
 def test_unlabelled_forms(form):
     assert_same(resolved(form(CELLS)), pd.DataFrame(CELLS))

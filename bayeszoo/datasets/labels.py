@@ -92,13 +92,9 @@ def identifiers(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
             f"Column {cells.name!r} has no label in row {row!r} ({empty.sum():,} in all); fill or "
             "drop such rows, and mind that pandas reads the label NA as missing."
         )
-    labels = {
-        text: text if isinstance(f, str) else f for f, text in zip(found, spelt, strict=False)
-    }
+    labels = {s: s if isinstance(f, str) else f for f, s in zip(found, spelt, strict=False)}
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        order = [
-            text for text in dict.fromkeys(map(spelling, cells.cat.categories)) if text in labels
-        ]
+        order = [s for s in dict.fromkeys(map(spelling, cells.cat.categories)) if s in labels]
     elif all(text.isdecimal() and text == str(int(text)) for text in labels):
         order = sorted(labels, key=int)
     else:

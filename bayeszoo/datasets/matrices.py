@@ -37,12 +37,12 @@ class Layout(NamedTuple):
         """Those among a model's options."""
         roles: dict[Hashable, str] = {}
         for key in cls._fields:
-            name = options.get(key)
-            if key != "columns" and pd.api.types.is_list_like(name):
+            if key == "columns" or (name := options.get(key)) is None:
+                continue
+            if pd.api.types.is_list_like(name):
                 raise InputError(f"Option {key!r} must name one column, not {name!r}.")
-            for each in as_list(name) if key != "columns" or options.get("item") is None else ():
-                if (other := roles.setdefault(each, key)) != key:
-                    raise InputError(f"Column {each!r} cannot be both {other!r} and {key!r}.")
+            if (other := roles.setdefault(name, key)) != key:
+                raise InputError(f"Column {name!r} cannot be both {other!r} and {key!r}.")
         return cls(*map(options.get, cls._fields))
 
     @property
@@ -79,6 +79,8 @@ def read_matrix(
     if layout.columns is not None:
         check_names(names := as_list(layout.columns))
         for name in [name for name in names if name not in cells.columns]:
+            if name in (*layout.keys, *layout.beside):
+                raise InputError(f"Column {name!r} has a role, so cannot be among the 'columns'.")
             raise unknown("column", name, cells.columns)
         cells = cells[names]
     cells = pd.DataFrame(all_numbers(cells), cells.index, cells.columns, copy=False)
@@ -169,6 +171,9 @@ def labelled(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     row, time = (None if name in table.index.names else name for name in (layout.row, layout.time))
     if layout.row is None:
         row = guesses.row_labels(table, layout.columns, [*layout.beside, *as_list(time)])
+        aside = row is not None and layout.columns is not None and layout.time is None
+        if aside and (table[row].hasnans or not table[row].is_unique):
+            row = None  # not labels after all, and the user has left it out
     if time is not None:
         years = pd.Index(whole_years(table, time), name=time)
         table = table.drop(columns=time).set_index(years, append=True)
@@ -200,5 +205,5 @@ def _refuse_twins(labels: pd.Index, kind: str) -> None:
     spelt = labels if labels.dtype.kind in "iuf" else pd.Index([*map(spelling, labels)])
     if (twice := spelt.duplicated()).any():
         (label,) = labels[[np.argmax(twice)]].tolist()
-        hint = "; a long table needs the options 'row', 'item' and 'outcome'" * (kind == "rows")
+        hint = "; add them up or relabel them, or give 'row', 'item' and 'outcome' if it is long"
         raise InputError(f"The table has two {kind} labelled {label!r}{hint}.")

@@ -1,5 +1,6 @@
 """Data sets drawn from a model's own graph."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from pymc.pytensorf import toposort_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.fg import FunctionGraph
 
-from bayeszoo.errors import InputError, check_count
+from bayeszoo.errors import InputError, InputWarning, check_count
 from bayeszoo.inference import units
 from bayeszoo.inference.graph import labelled, point_function, upstream
 from bayeszoo.inference.recipe import Recipe
@@ -61,7 +62,8 @@ def _prior_draws(model: pm.Model, rng: np.random.Generator) -> Iterator[dict[str
 
 def _accepted(recipe: Recipe, table: pd.DataFrame) -> bool:
     try:
-        Recipe.of(recipe.entry.name, table, recipe.priors, recipe.options)
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            Recipe.of(recipe.entry.name, table, recipe.priors, recipe.options)
     except InputError:
         return False
     return True
