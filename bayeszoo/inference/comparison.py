@@ -50,6 +50,16 @@ def kfold_by(
     return kfold_with(fit, units, without, scores, folds, random_seed)
 
 
+def refitted(fit: Fit, data: pd.DataFrame, rng: np.random.Generator) -> Any:
+    """The same model and run on other data, in silence."""
+    run = fit.run
+    settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
+    refit = run_recipe(replace(fit.recipe, data=data), settings, run["method"], rng, 0)
+    if refit.idata["posterior"].attrs.get("interrupted"):
+        raise KeyboardInterrupt
+    return refit
+
+
 def kfold_with(
     fit: Fit,
     units: xr.DataArray,
@@ -60,20 +70,15 @@ def kfold_with(
 ) -> ELPDData:
     """k-fold over any units. Given a mask of them: the data `without` those, and their `score`."""
     check_count("folds", folds, 2, units.size)
-    rng, run = generator(random_seed), fit.run
+    rng = generator(random_seed)
     fold_of = rng.permutation(units.size) % folds
     fitted = score(fit, np.ones(units.size, bool))
-    settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
     pointwise, doubtful = np.empty(units.size), 0
     for fold, fold_rng in enumerate(rng.spawn(folds)):
         held_out = fold_of == fold
-        refit = run_recipe(
-            replace(fit.recipe, data=without(held_out)), settings, run["method"], fold_rng, 0
-        )
+        refit = refitted(fit, without(held_out), fold_rng)
         pointwise[held_out] = score(refit, held_out)
         doubtful += not refit.diagnose().ok
-        if refit.idata["posterior"].attrs.get("interrupted"):
-            raise KeyboardInterrupt
     if doubtful:
         warnings.warn(f"{doubtful} of the {folds} refits of {fit.name} were not ok.", FitWarning, 3)
     sizes = refit.idata["posterior"].sizes

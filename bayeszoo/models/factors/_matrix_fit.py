@@ -14,6 +14,7 @@ import pandas as pd
 from bayeszoo.datasets.labels import places
 from bayeszoo.errors import InputError, check_count, check_share, unknown
 from bayeszoo.inference.sampling import generator
+from bayeszoo.models.factors._cells import Means
 from bayeszoo.models.factors._criteria import ComparedFit
 from bayeszoo.models.factors._metrics import RowSums, perplexities, umass
 
@@ -112,6 +113,10 @@ class MatrixFit(ComparedFit):
         """A replicate of the sum of each draw's cells."""
         return self._draw(rng, means).sum(1)
 
+    def _fresh_means(self, rng: np.random.Generator) -> Means:
+        """Of rows like the fitted ones, whose latents are drawn from the prior."""
+        return self._new_means(replace(self.matrix, values=self.matrix.values * np.nan), rng)
+
     def row_sums(self, *, fresh: bool = True, random_seed: Any = 0) -> RowSums:
         """The rows' sums beside replicated ones, with their KS `distance`.
 
@@ -121,9 +126,8 @@ class MatrixFit(ComparedFit):
             Whether replicated rows draw new features, which tests the prior on them. If False,
             they keep their fitted features, which tests only the likelihood.
         """
-        rng, matrix, means = generator(random_seed), self.matrix, self._means
-        if fresh:
-            means = self._new_means(replace(matrix, values=matrix.values * np.nan), rng)
+        rng, matrix = generator(random_seed), self.matrix
+        means = self._fresh_means(rng) if fresh else self._means
         sums = [
             self._draw_sums(rng, own.compress(known, axis=1))
             for rows in self._blocks(matrix)

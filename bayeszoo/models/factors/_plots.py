@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _MOST_LABELS = 65
 
 
-def _short(label: Any, width: int) -> str:
+def short(label: Any, width: int) -> str:
+    """A label on one line, cut to this many characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= width else text[: width - 1] + "…"
 
@@ -34,8 +35,8 @@ def heat_map(
     ax.figure.colorbar(image, ax.inset_axes((1.02, 0, 0.025, 1))).set_label(legend)
     ax.spines[:].set_visible(False)
     ticks = range(0, len(xs), -(-len(xs) // _MOST_LABELS) or 1)
-    ax.set_xticks(ticks, [_short(xs[t], 24) for t in ticks], rotation=90, fontsize=5.5)
-    ax.set_yticks(range(len(ys)), [_short(y, 44) for y in ys], fontsize="x-small")
+    ax.set_xticks(ticks, [short(xs[t], 24) for t in ticks], rotation=90, fontsize=5.5)
+    ax.set_yticks(range(len(ys)), [short(y, 44) for y in ys], fontsize="x-small")
     if not len(ys):
         ax.set_title("No feature is found in most draws")
 

@@ -18,7 +18,7 @@ from bayeszoo.models.factors._matrix_fit import MatrixFit
 from bayeszoo.models.factors._rows import LEAST_LOG, NewRows, RowPrior
 
 _SHARES, _PATTERNS, _REPLICATE = range(3)  # a subclass takes purposes from 10 to 99
-_WIDEST_BEAM = 2**14
+WIDEST_BEAM = 2**14
 
 
 class PoissonFit(MatrixFit):
@@ -139,7 +139,7 @@ class PoissonFit(MatrixFit):
         return rng.poisson(means.sum(1, dtype=float))
 
     def _new(self, matrix: Matrix) -> NewRows:
-        check_count("beam", self.beam, 1, _WIDEST_BEAM)
+        check_count("beam", self.beam, 1, WIDEST_BEAM)
         shared = self._log_loadings, self._kept("size"), self._binary
         return NewRows(matrix, self._row_prior(matrix), *self._backgrounds(matrix), *shared)
 
