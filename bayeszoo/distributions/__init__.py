@@ -6,9 +6,15 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.restricted_buffet import (
+    NegativeBinomialBuffet,
+    RestrictedBuffet,
+    ThreeParameterBuffet,
+)
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
+from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 
 __all__ = [
@@ -21,8 +27,12 @@ __all__ = [
     "LinkedNormal",
     "LogGamma",
     "MultinomialMixture",
+    "NegativeBinomialBuffet",
+    "RestrictedBuffet",
     "ShiftedMixture",
     "Smooth",
+    "StableBeta",
     "Sticks",
+    "ThreeParameterBuffet",
     "stick_weights",
 ]
