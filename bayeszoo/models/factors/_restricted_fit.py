@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import betainc, expit
 
 from bayeszoo.inference.diagnostics import BAND, Truncation
@@ -28,18 +27,23 @@ class RestrictedFit(FactorFit):
     """A posterior over features, with the law f of how many a row has."""
 
     @cached_property
+    def _symmetric(self) -> np.ndarray:
+        """(draw, slot + 1): the logs of the odds' symmetric polynomials e, at the kept draws."""
+        logits = np.array(self._kept("logits"), float)
+        return np.array([symmetric(own, len(own) + 1) for own in logits])
+
+    @cached_property
     def _log_f(self) -> np.ndarray:
-        """(draw, slot + 1) at the kept draws. With no restriction, the law that the logits imply."""
-        f, logits = self.options["f"], self._kept("logits")
-        terms = logits.shape[1] + 1
+        """(draw, slot + 1). With no restriction, it is the law that the logits imply."""
+        f, (draws, terms) = self.options["f"], self._symmetric.shape
         if f is None:
-            logs = np.array([symmetric(np.array(own, float), terms) for own in logits])
+            logs = self._symmetric
         elif isinstance(f, str):
             given = zip(self._kept("f_mean"), self._kept("f_dispersion"), strict=True)
-            logs = np.array([log_negative_binomial(*map(float, own), terms) for own in given])
+            logs = np.array([log_negative_binomial(mean, r, terms) for mean, r in given])
         else:
             with np.errstate(divide="ignore"):
-                logs = np.tile(np.log(np.pad(f, (0, terms - len(f)))), (len(logits), 1))
+                logs = np.tile(np.log(np.pad(f, (0, terms - len(f)))), (draws, 1))
         return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
 
     def _row_prior(self, matrix: Matrix) -> RowPrior:
@@ -67,7 +71,45 @@ class RestrictedFit(FactorFit):
         table = _banded("share", shares, index).assign(used=(shares > 0).mean(0))
         return table[table["used"] > 0]
 
-    def _lost(self) -> np.ndarray:
-        """By draw, the sum of the atoms beyond the truncation, as expected."""
-        alpha, c, sigma = map(self._variable, ("alpha", "c", "sigma"))
-        return alpha * betainc(1 - sigma, c + sigma, expit(self._variable("logits").min(1)))
+    @cached_property
+    def _lost(self) -> tuple[np.ndarray, np.ndarray]:
+        """By (draw, total): a new row's probability, and the features it would take beyond K."""
+        alpha, c, sigma, logits = map(self._kept, ("alpha", "c", "sigma", "logits"))
+        mass = (alpha * betainc(1 - sigma, c + sigma, expit(logits.min(1))))[:, None]
+        if self.options["f"] is None:
+            return np.ones_like(mass), mass
+        # A row with J features takes a rare one at its odds times e[J - 1] / e[J].
+        with np.errstate(divide="ignore"):
+            logs = np.log(mass) - np.diff(self._symmetric)
+        return np.exp(self._log_f[:, 1:]), np.exp(np.minimum(logs, np.log1p(range(logs.shape[1]))))
+
+    def lost_mass(self) -> float:
+        """How many features a new row is expected to take from the atoms beyond the truncation."""
+        chance, taken = self._lost
+        return float((chance * taken).sum(1).mean())
+
+    def truncation(self) -> Truncation:
+        """It binds where two slots or fewer are unused, or a new row would take a further atom.
+
+        Used and unused atoms are interleaved here, so free slots alone are no proof of room.
+        """
+        slots, (chance, taken) = super().truncation(), self._lost
+        beyond = float((chance * -np.expm1(-taken)).sum(1).mean())
+        return slots._replace(pressure=max(slots.pressure, beyond))
+
+    def findings(self) -> tuple[list[str], pd.DataFrame]:
+        """As for any factor model, with the mass that the truncation loses."""
+        lines, table = super().findings()
+        return [*lines, f"The truncation costs a row {self.lost_mass():.2g} features."], table
+
+    def plot_totals(self, *, ax: "Axes | None" = None) -> "Figure":
+        """See `totals`."""
+        from bayeszoo.models.factors._restricted_plots import totals
+
+        return totals(self.totals(), ax)
+
+    def plot_popularity(self, *, ax: "Axes | None" = None) -> "Figure":
+        """See `popularity`. The scales are logarithmic, so that a power law is a line."""
+        from bayeszoo.models.factors._restricted_plots import popularity
+
+        return popularity(self.popularity(), ax)

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
+from bayeszoo.inference.kernels.factors.leaps import leap
 from bayeszoo.inference.kernels.factors.logits import Atoms, redraw, refit
 from bayeszoo.inference.kernels.factors.prior import NEVER, Odds, Prior
-from bayeszoo.inference.kernels.factors.state import Flags
+from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
 from bayeszoo.inference.kernels.factors.totals import symmetric
 from bayeszoo.inference.kernels.jit import Ints
 
@@ -43,6 +44,13 @@ class RestrictedPrior(Prior):
         """See `Prior.refit`."""
         atoms = self.atoms._replace(logits=self.atoms.logits.copy())
         return replace(self, atoms=atoms), refit(rng, atoms, z, proposed, slots)
+
+    def redraw_rows(self, rng: Generator, cells: Cells, state: State) -> bool:
+        """If f skips some numbers of features, let the rows leap over them."""
+        allowed = np.flatnonzero(self.atoms.log_f > -np.inf)
+        if gaps := bool((np.diff(allowed) > 1).any()):
+            leap(rng, cells, state, self.odds(), allowed)
+        return gaps
 
     def begin(self, rng: Generator, z: Flags) -> None:
         """Give each row the nearest number of features that f allows."""
