@@ -58,7 +58,7 @@ def _weigh_flips(
 @kernel
 def leap(rng: Generator, cells: Cells, state: State, odds: Odds, allowed: Ints) -> None:
     """Propose to each row the next of the `allowed` numbers, up or down, if a gap lies between."""
-    room = np.empty(state.features), np.empty(len(cells.view))
+    room = np.empty(state.features), np.empty(len(cells.view_of))
     for n in range(len(state.z)):
         on, up, total = state.z[n].copy(), rng.random() < 0.5, 0
         for k in range(state.features):

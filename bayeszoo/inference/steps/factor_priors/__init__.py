@@ -7,8 +7,11 @@ Each module has `describe(graph, z)`, which offers the prior's variables to the 
 from types import ModuleType
 
 from bayeszoo import distributions
-from bayeszoo.inference.steps.factor_priors import buffet
+from bayeszoo.inference.steps.factor_priors import buffet, restricted
 
 PRIORS: dict[type, ModuleType] = {
     distributions.Buffet: buffet,
+    distributions.NegativeBinomialBuffet: restricted,
+    distributions.RestrictedBuffet: restricted,
+    distributions.ThreeParameterBuffet: restricted,
 }
