@@ -1,5 +1,6 @@
 """What a restricted buffet adds to a factor model's results."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,12 @@ class RestrictedFit(FactorFit):
                 logs = np.tile(np.log(np.pad(f, (0, terms - len(f)))), (draws, 1))
         return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
 
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        """(draw, slot + 1): the share of the rows that have each number of features."""
+        _, rows, slots = self._z.shape
+        return np.array([np.bincount(z.sum(1, int), minlength=slots + 1) for z in self._z]) / rows
+
     def _row_prior(self, matrix: Matrix) -> RowPrior:
         log_counts = None if self.options["f"] is None else self._log_f
         return RowPrior(self._kept("logits")[:, None, None], log_counts=log_counts)
@@ -56,9 +63,7 @@ class RestrictedFit(FactorFit):
         `low` and `high` are an 89% interval for that share. Numbers that neither reaches are cut.
         """
         f = np.exp(self._log_f).mean(0)
-        shares = [np.bincount(own, minlength=len(f)) for own in self._z.sum(2, dtype=int)]
-        index = pd.RangeIndex(len(f), name="features")
-        table = _banded("rows", np.array(shares) / len(self.data), index).assign(f=f)
+        table = _banded("rows", self._totals, pd.RangeIndex(len(f), name="features")).assign(f=f)
         return table.iloc[: np.flatnonzero((table["rows"] > 0) | (f > 1e-3))[-1] + 1]
 
     def popularity(self) -> pd.DataFrame:
@@ -71,31 +76,29 @@ class RestrictedFit(FactorFit):
         table = _banded("share", shares, index).assign(used=(shares > 0).mean(0))
         return table[table["used"] > 0]
 
-    @cached_property
-    def _lost(self) -> tuple[np.ndarray, np.ndarray]:
-        """By (draw, total): a new row's probability, and the features it would take beyond K."""
-        alpha, c, sigma, logits = map(self._kept, ("alpha", "c", "sigma", "logits"))
-        mass = (alpha * betainc(1 - sigma, c + sigma, expit(logits.min(1))))[:, None]
-        if self.options["f"] is None:
-            return np.ones_like(mass), mass
-        # A row with J features takes a rare one at its odds times e[J - 1] / e[J].
-        with np.errstate(divide="ignore"):
-            logs = np.log(mass) - np.diff(self._symmetric)
-        return np.exp(self._log_f[:, 1:]), np.exp(np.minimum(logs, np.log1p(range(logs.shape[1]))))
-
     def lost_mass(self) -> float:
-        """How many features a new row is expected to take from the atoms beyond the truncation."""
-        chance, taken = self._lost
-        return float((chance * taken).sum(1).mean())
+        """How many features the prior expects a row to take from the atoms beyond the truncation."""
+        alpha, c, sigma, logits = map(self._kept, ("alpha", "c", "sigma", "logits"))
+        mass = alpha * betainc(1 - sigma, c + sigma, expit(logits.min(1)))
+        if self.options["f"] is None:
+            return float(mass.mean())
+        # A row with J features takes a rare one at its odds times e[J - 1] / e[J].
+        with np.errstate(divide="ignore", over="ignore"):
+            taken = np.exp(np.log(mass)[:, None] - np.diff(self._symmetric))
+        taken = np.minimum(taken, np.arange(taken.shape[1]) + 1)
+        return float((self._totals[:, 1:] * taken).sum(1).mean())
 
     def truncation(self) -> Truncation:
-        """It binds where two slots or fewer are unused, or a new row would take a further atom.
+        """It binds where two slots or fewer are unused, or where a row would reach beyond it.
 
-        Used and unused atoms are interleaved here, so free slots alone are no proof of room.
+        The smallest atoms are seldom used even when many more would be, so free slots are no proof
+        of room. A row can reach for a smaller atom, or for more features than there are slots.
         """
-        slots, (chance, taken) = super().truncation(), self._lost
-        beyond = float((chance * -np.expm1(-taken)).sum(1).mean())
-        return slots._replace(pressure=max(slots.pressure, beyond))
+        slots, too_many = super().truncation(), 0.0
+        if isinstance(self.options["f"], str):
+            mean, dispersion = self._kept("f_mean"), self._kept("f_dispersion")
+            too_many = float(betainc(slots.size + 1, dispersion, mean / (mean + dispersion)).mean())
+        return slots._replace(pressure=max(slots.pressure, -math.expm1(-self.lost_mass()), too_many))
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """As for any factor model, with the mass that the truncation loses."""
