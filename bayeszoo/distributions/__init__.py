@@ -6,6 +6,7 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
@@ -20,6 +21,7 @@ __all__ = [
     "Link",
     "LinkedNormal",
     "LogGamma",
+    "LowRankNormal",
     "MultinomialMixture",
     "ShiftedMixture",
     "Smooth",

@@ -13,6 +13,7 @@ from bayeszoo.inference.steps.curves import CurveStep
 from bayeszoo.inference.steps.features import FeatureStep
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.grouped import GroupedStep
+from bayeszoo.inference.steps.low_rank import LowRankStep
 from bayeszoo.inference.steps.mixture import MixtureStep
 from bayeszoo.inference.steps.shifted import ShiftedStep
 
@@ -22,6 +23,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     CurveStep,
     GroupedStep,
     FeatureStep,
+    LowRankStep,
 )
 _log = logging.getLogger("bayeszoo")
 

@@ -1,0 +1,1 @@
+"""Sampling the two sides of a normal table whose mean is `scores @ loadings`."""
