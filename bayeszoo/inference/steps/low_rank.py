@@ -70,12 +70,18 @@ class LowRankStep(LikelihoodStep[LowRankGraph]):
 
     def __init__(self, vars: list[Any], *, graph: LowRankGraph, model: pm.Model) -> None:
         super().__init__(vars, graph=graph, model=model)
-        self.sweeps = 4
+        self._positive = EXPONENTIAL in map(graph.power, SIDES)
+        self.sweeps = 4 if self._positive else 2
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> LowRankGraph | None:
         """A `LowRankNormal` table."""
         return LowRankGraph(model, rv, point) if forms.follows(rv, LowRankNormal) else None
+
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        """See `LikelihoodStep.setup_chain`."""
+        super().setup_chain(rng, tune, draws)
+        self._tune = tune
 
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:
         """Each side from its prior."""
@@ -106,6 +112,21 @@ class LowRankStep(LikelihoodStep[LowRankGraph]):
             self._lines = Lines.of(x), Lines.of(x.T)
             self._data = float(np.sum(~np.isnan(x))), float(np.nansum(np.square(x, dtype=float)))
         self._noise = Noise(*scale("sigma"), *self._data)
+        if first and self.tuning and self._positive:
+            self._anneal(values["scores"] @ values["loadings"])
+
+    def _anneal(self, means: np.ndarray) -> None:
+        """Unless the start already fits, let the parts emerge one by one as the noise falls.
+
+        All at once, some would settle on two true parts each, and others share one.
+        """
+        x = self.observed
+        if not 0 < np.nanvar(x) <= np.nanmean((x - means) ** 2):
+            return
+        drowning = np.sqrt(x.size) / np.sqrt(x.shape).sum()  # sds of noise that hide any part
+        for sigma in np.nanstd(x) * np.geomspace(drowning, 2 / 3, min(self._tune, 250)):
+            noise = Noise(np.array([sigma]), np.zeros(4), *self._data)
+            advance(self.rng, self._sides, self._lines, noise, 1, 2)
 
     def advance(self, draws: int, thin: int) -> Point:
         """See `LikelihoodStep.advance`."""
