@@ -74,7 +74,9 @@ def test_joint_distribution(case, count):
     assert len(step.vars) == len(model.free_RVs)
 
     def measure(draws, data):
-        fixed = {"scores": np.tile(model["scores"].eval(), (count, 1, 1))} if "fixed" in case else {}
+        fixed = (
+            {"scores": np.tile(model["scores"].eval(), (count, 1, 1))} if "fixed" in case else {}
+        )
         return statistics(draws | fixed, data)
 
     shifts, moved = joint_test(model, step, measure, hide=HIDDEN, count=count)
@@ -107,7 +109,7 @@ def test_reports_the_graphs_likelihood(name):
     (step,) = bz.steps_for(model)
     point, _ = step.step(initial_point(model))
     expected = model.compile_logp(model["x"], mode="FAST_COMPILE")(point)
-    assert step.report["log_likelihood"] == pytest.approx([expected], rel=1e-10)
+    assert step.report["log_likelihood"] == pytest.approx(expected, rel=1e-10)
 
 
 def assert_agrees_with_nuts(model, sampler):

@@ -54,7 +54,9 @@ class NormalFit(MatrixFit):
 
     def _log_likelihood(self, values: np.ndarray, means: np.ndarray) -> np.ndarray:
         if not self.whole:
-            return -0.5 * (((values - means) / self._sigma) ** 2 + np.log(2 * np.pi * self._sigma**2))
+            return -0.5 * (
+                ((values - means) / self._sigma) ** 2 + np.log(2 * np.pi * self._sigma**2)
+            )
         if (other := values[(values < 0) | (values != np.round(values))]).size:
             raise InputError(f"The fitted cells are counts, so {other[0]:g} cannot be scored.")
         return log_count_mass(values, means, self._sigma)

@@ -54,7 +54,9 @@ class LowRankFit(NormalFit):
 
     def features(self, quantile: float | None = None) -> pd.DataFrame:
         """What each feature adds to each column at a score of 1: the mean, or a `quantile`."""
-        return pd.DataFrame(summarised(self._matched[1], quantile), self._names, self.matrix.columns)
+        return pd.DataFrame(
+            summarised(self._matched[1], quantile), self._names, self.matrix.columns
+        )
 
     def activations(self, quantile: float | None = None) -> pd.DataFrame:
         """Each row's score on each of the `features`: the mean, or a `quantile`."""
