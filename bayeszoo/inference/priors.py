@@ -17,7 +17,7 @@ from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.graph import INTERPRETED, parents, point_function, upstream
 from bayeszoo.inference.starts import flaw_finder, initial_point
 from bayeszoo.inference.steps.claims import POWERS, computed_by
-from bayeszoo.inference.units import unit_data, with_units
+from bayeszoo.inference.units import unit_data, unit_dim, with_units
 
 type Support = tuple[float, float]
 
@@ -106,13 +106,15 @@ def _replacement(model: pm.Model, name: str, prior: Any, shape: tuple[int, ...])
     return model_data(pytensor.shared(value, name=name, shape=old.type.shape), name, *dims)
 
 
-def _check_density(model: pm.Model, name: str, prior: Any) -> None:
+def _check_density(model: pm.Model, name: str, priors: Mapping[str, Any]) -> None:
     """Refuse a replacement under which the variables that read it have no density."""
+    # A new prior has a fixed shape, so one by unit keeps the model from being cut down.
+    by_unit = any(unit_dim(model) in model.named_vars_to_dims.get(n, ()) for n in priors)
 
     def readers(rvs: list[Variable]) -> list[Variable]:
         return [rv for rv in rvs if model[name] in {rv, *upstream(model, rv.owner.inputs)}]
 
-    if readers(model.observed_RVs) and (data := unit_data(model)) and model[name] not in data:
+    if readers(model.observed_RVs) and (data := unit_data(model)) and not by_unit:
         # One unit shows a bad parameter as well as all of them would.
         model = with_units(model, {d.name: d.get_value(borrow=True)[:1] for d in data}, [0])
     try:
@@ -120,7 +122,7 @@ def _check_density(model: pm.Model, name: str, prior: Any) -> None:
     except ValueError as error:  # not even a starting point can be computed
         flaw = str(error)
     if flaw:
-        raise InputError(f"{name!r} cannot be {prior}: the model then has no valid density.")
+        raise InputError(f"{name!r} cannot be {priors[name]}: the model then has no valid density.")
 
 
 def with_priors(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
@@ -158,6 +160,6 @@ def with_priors(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
                 )
             fgraph.remove_output(index)
     edited = model_from_fgraph(fgraph, mutate_fgraph=True)
-    for name, prior in priors.items():
-        _check_density(edited, name, prior)
+    for name in priors:
+        _check_density(edited, name, priors)
     return edited

@@ -109,7 +109,7 @@ def test_reports_the_graphs_likelihood(name):
     (step,) = bz.steps_for(model)
     point, _ = step.step(initial_point(model))
     expected = model.compile_logp(model["x"], mode="FAST_COMPILE")(point)
-    assert step.report["log_likelihood"] == pytest.approx(expected, rel=1e-10)
+    assert step.report["log_likelihood"][0] == pytest.approx(expected, rel=1e-10)
 
 
 def assert_agrees_with_nuts(model, sampler):
