@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from bayeszoo import FitWarning
 
 Method = Literal["means", "IterativeImputer", "miceforest", "glfm"]
+Size = Literal["small", "large", "panel"]
 _SEVERAL = Parameter(consume_multiple=True, negative=())
 
 app = App("benchmarks")
@@ -155,6 +156,69 @@ def biomarkers_level(count: int = 1500):
     from benchmarks import trials
 
     trials.level(count)
+
+
+@app.command
+def trade(
+    folder: Path,
+    *,
+    splits: int = 10,
+    draws: int = 150,
+    tune: int = 150,
+    chains: int = 2,
+    truncation: int = 40,
+    cores: int | None = None,
+):
+    """Five factor models and their peers: held-out perplexity and coherence on trade matrices.
+
+    The folder holds exports_sitc2_4digit_1998_2000.csv.gz, with the columns country, product and
+    export_usd, and exports_hs_4digit_1962_1980_2017.csv.gz, which also has year.
+    """
+    from benchmarks import trade
+
+    options = {"draws": draws, "tune": tune, "chains": chains, "truncation": truncation}
+    trade.compare(folder, splits, cores, **options)
+
+
+@app.command
+def factors_text(
+    *,
+    splits: int = 2,
+    draws: int = 150,
+    tune: int = 150,
+    chains: int = 2,
+    truncation: int = 40,
+    cores: int | None = None,
+):
+    """The table of `trade` for the words of 395 Reuters stories, and each feature's top words."""
+    from benchmarks import trade
+
+    trade.text(splits, cores, draws=draws, tune=tune, chains=chains, truncation=truncation)
+
+
+@app.command
+def factors_sweep(*, sweeps: int = 200, large_jags: bool = False):
+    """bep_pfa's sweep beside JAGS's and an iteration of hpfrec, and how its cost grows."""
+    from benchmarks import factors
+
+    factors.sweep(sweeps, large_jags)
+
+
+@app.command
+def factors_fits(
+    *models: str,
+    sizes: Annotated[tuple[Size, ...], _SEVERAL] = get_args(Size),
+    folder: Path | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+):
+    """Default fits of simulated matrices, by default by bep_pfa, and of a panel by dynamic_pfa.
+
+    Given the folder that `trade` takes, the small size also has its SITC matrix.
+    """
+    from benchmarks import factors
+
+    factors.fits(models or ["bep_pfa"], folder, sizes, draws=draws, tune=tune)
 
 
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence

@@ -69,7 +69,9 @@ def sweep(sweeps, large_jags):
             cells = [
                 f"{size[0]} x {size[1]:,}, {kind} | {(x > 0).mean():.0%} | {used}",
                 f"{1000 * ours:.2f}",
-                _against(jags, ours, JAGS_TARGET, "skipped: R has no rjags" if asked else "not run"),
+                _against(
+                    jags, ours, JAGS_TARGET, "skipped: R has no rjags" if asked else "not run"
+                ),
                 _against(hpfrec, ours, HPFREC_TARGET, "skipped: not installed"),
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
@@ -114,7 +116,9 @@ def _cases(names, folder, sizes):
         if key in sizes:
             planted = capabilities(*size, FEATURES, truth=True)
             label = f"{size[0]} x {size[1]:,} simulated"
-            yield from ((label, name, planted.data, planted.loadings, {}, seconds) for name in names)
+            yield from (
+                (label, name, planted.data, planted.loadings, {}, seconds) for name in names
+            )
     if "panel" in sizes:
         planted = capabilities(*SMALL, FEATURES, years=45, truth=True)
         label = f"{SMALL[0]} x {SMALL[1]} x 45 years simulated"

@@ -12,6 +12,7 @@ import pandas as pd
 
 import bayeszoo as bz
 from bayeszoo.inference.graph import parents
+from bayeszoo.models.factors._matrix_fit import MatrixFit
 from benchmarks.cases import simulated
 
 _FIT = (
@@ -26,8 +27,11 @@ _PYMC = (
 HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
 
 
-def measure(label, arguments, folder, cold=False):
-    """Run Python in `folder` and print a row. Cold means with empty compilation caches."""
+def measure(label, arguments, folder, cold=False, targets=None):
+    """Run Python in `folder` and print a row. Cold means with empty compilation caches.
+
+    The `targets` are the most wall seconds and megabytes.
+    """
     with tempfile.TemporaryDirectory() as cache:
         caches = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
         environment, began = os.environ | (caches if cold else {}), time.perf_counter()
@@ -44,6 +48,9 @@ def measure(label, arguments, folder, cold=False):
         raise RuntimeError(f"{label} failed")
     wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
     result = " ".join(output.rpartition("\n\n")[2].split()).partition(", no div")[0]
+    if targets:
+        met = wall <= targets[0] and usage.ru_maxrss / 1024 <= targets[1]
+        result += f"; target of {targets[0]} s and {targets[1]} MB {'met' if met else 'MISSED'}"
     print(
         f"| {label} | {wall:.1f} | {cpu:.1f} | {usage.ru_maxrss / 1024:.0f} | {result} |",
         flush=True,
@@ -56,8 +63,20 @@ def _words(value):
     return map(str, np.atleast_1d(value))
 
 
+def _ten_matrices(fit):
+    """Replicates of the fitted rows under ten draws. A panel's series are renamed in each."""
+    drawn = fit.predict(random_seed=1)["x"].values[0, -10:]
+    tables = [fit.matrix.table(values) for values in drawn]
+    if row := fit.options["row"]:
+        tables = [table.reset_index() for table in tables]
+        tables = [t.assign(**{row: t[row].astype(str) + f"-{i}"}) for i, t in enumerate(tables)]
+    return pd.concat(tables, ignore_index=True)
+
+
 def _ten_times(fit):
     """Simulated rows under one posterior draw."""
+    if isinstance(fit, MatrixFit):
+        return _ten_matrices(fit)
     if fit.row_latents:
         rows = pd.concat([fit.data] * 10, ignore_index=True)
         rows[fit.columns.names] = rows[fit.columns.names].where(lambda t: t.isna())

@@ -137,7 +137,10 @@ def test_words_that_are_also_options():
     [
         (PANEL, {}),
         (PANEL.swaplevel().sort_index(), {"row": "country"}),
-        (PANEL.reset_index().sort_values("year", ascending=False, kind="stable"), {"row": "country"}),
+        (
+            PANEL.reset_index().sort_values("year", ascending=False, kind="stable"),
+            {"row": "country"},
+        ),
         (PANEL.reset_index(), {}),
         (PANEL.reset_index("year"), {}),
         (PANEL.reset_index("country"), {"row": "country"}),

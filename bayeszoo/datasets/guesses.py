@@ -24,7 +24,9 @@ def _is_named(pattern: str, name: Hashable) -> bool:
 
 
 def _is_whole(cells: pd.Series) -> bool:
-    return cells.dtype.kind in "iuf" and bool(cells.notna().all() and (cells == cells.round()).all())
+    return cells.dtype.kind in "iuf" and bool(
+        cells.notna().all() and (cells == cells.round()).all()
+    )
 
 
 def _is_text(table: pd.DataFrame, name: Hashable) -> bool:

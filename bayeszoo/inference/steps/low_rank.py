@@ -1,6 +1,6 @@
 """The step for Gaussian matrix factorisations."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -65,6 +65,7 @@ class LowRankStep(LikelihoodStep[LowRankGraph]):
     """
 
     name = "low_rank"
+    stats_dtypes_shapes: ClassVar = {"log_likelihood": (np.float64, [])}
     default_tune_steps = 250
     default_draws = 500
 
