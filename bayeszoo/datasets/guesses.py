@@ -75,6 +75,16 @@ def refuse_long(table: pd.DataFrame, taken: list[Hashable]) -> None:
         )
 
 
+def refuse_words(cells: pd.DataFrame) -> None:
+    """Refuse a column without a single number in it."""
+    for name in cells.select_dtypes(exclude=["number", "bool"]):
+        if not cells[name].dropna().isin([0, 1]).all() and not looks_numeric(cells, name):
+            raise InputError(
+                f"Column {name!r} holds no numbers; name it as 'row' if it labels the rows, or "
+                "name the 'columns' to model."
+            )
+
+
 def refuse_labels_as_cells(cells: pd.DataFrame) -> None:
     """Refuse a column of ids or years, which would pass for counts."""
     name, first = cells.columns[0], cells.iloc[:, 0]
