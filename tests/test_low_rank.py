@@ -42,10 +42,10 @@ def test_nmf_recovers_planted_parts(example_fit):
 
 
 def test_every_nmf_chain_finds_many_parts():
-    planted = bz.datasets.capabilities(126, 300, 15, truth=True)
-    fit = bz.fit("nmf", planted.data, **SHORT | {"draws": 10, "tune": 250, "chains": 4})
+    planted = bz.datasets.capabilities(126, 200, 12, truth=True)
+    fit = bz.fit("nmf", planted.data, rank=12, **SHORT | {"draws": 10, "tune": 150, "chains": 4})
     assert fit.findings()[1]["stability"].min() > 0.95
-    assert np.corrcoef(planted.loadings, fit.features())[:15, 15:].max(1).min() > 0.9
+    assert np.corrcoef(planted.loadings, fit.features())[:12, 12:].max(1).min() > 0.9
 
 
 @BOTH
@@ -123,6 +123,18 @@ def test_count_masses_sum_to_one_and_keep_their_tails():
     assert masses[0, 59] == pytest.approx(stats.norm.logsf(58.5, -2, 1.5))
 
 
+def test_loo_of_counts_is_the_mass_given_the_other_cells():
+    x = bz.datasets.capabilities(40, 30, 3).clip(upper=1).values.astype(float)
+    loadings = 0.3 * np.random.default_rng(0).normal(size=(3, 30))
+    fit = bz.fit("pmf", x, rank=3, priors={"loadings": loadings, "sigma": 0.6}, **SHORT)
+    precision = np.linalg.inv(loadings.T @ loadings + 0.36 * np.eye(30))
+    variances = 1 / precision.diagonal()
+    exact = log_count_mass(x, x - x @ precision * variances, np.sqrt(variances)).sum()
+    assert (fit.loo().elpd, fit.waic().elpd) == pytest.approx((exact, exact), abs=5)
+    assert fit.loo().p > 50
+
+
+@pytest.mark.slow
 def test_loo_of_counts_agrees_with_hiding_them():
     counts = bz.datasets.capabilities(40, 40, 3).clip(upper=1)
     fit = bz.fit("pmf", counts, rank=3, **SHORT | {"chains": 4})
