@@ -8,6 +8,7 @@ from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.low_rank_normal import LowRankNormal
+from bayeszoo.distributions.markov_buffet import MarkovBuffet
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
@@ -25,6 +26,7 @@ __all__ = [
     "LogGamma",
     "LogLoadings",
     "LowRankNormal",
+    "MarkovBuffet",
     "MultinomialMixture",
     "ShiftedMixture",
     "Smooth",
