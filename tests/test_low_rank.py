@@ -11,7 +11,9 @@ from bayeszoo.datasets.images import NOISE, PATTERNS, images
 from bayeszoo.models.factors._low_rank_cells import log_count_mass
 from bayeszoo.models.factors._low_rank_rows import exponential_scores
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::bayeszoo.FitWarning", "ignore::bayeszoo.InputWarning"
+)
 BOTH = pytest.mark.parametrize("name", ["pmf", "nmf"])
 SHORT = {"draws": 100, "tune": 50, "chains": 2, "cores": 1, "random_seed": 1}
 
@@ -165,3 +167,9 @@ def test_refuses_rows_under_a_prior_of_the_users():
     fit = bz.fit("nmf", images(20), rank=2, priors={"scores": "Exponential(5)"}, **SHORT)
     with pytest.raises(bz.InputError, match="'scores'"):
         fit.score(images(2))
+
+
+def test_a_fit_by_nuts_keeps_its_sides_too():
+    x = images(10).iloc[:, :5]
+    ours, nuts = (bz.fit("pmf", x, rank=2, method=m, **SHORT) for m in ("auto", "nuts"))
+    assert nuts.expected().values == pytest.approx(ours.expected().values, abs=0.15)

@@ -101,7 +101,9 @@ class Sampler:
         self._large = LargeVariables(model, large, self._point, self.draws)
         self._recorded = [*model.free_RVs, *model.deterministics]
         self._recorded = [v for v in self._recorded if v not in self._large.variables]
-        example = point_function(model, {v.name: v for v in self._recorded})(self._point)
+        # nutpie holds every draw of the large variables too, until it is done.
+        held = self._recorded + ([] if self.steps else self._large.variables)
+        example = point_function(model, {v.name: v for v in held})(self._point)
         self.trace_bytes = sum(v.nbytes for v in example.values()) * self.draws * settings.chains
         if self.trace_bytes > ARRAY_BYTES:
             largest = max(example, key=lambda name: example[name].nbytes)
@@ -210,9 +212,14 @@ class Sampler:
                 accept = 0.8 if thin == 1 else 0.95  # a second try takes more care
                 plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
                 traces = self._engine.run(self._nuts_start(seeds), *plan)
+                traces = [self._set_apart(trace) for trace in traces if trace.draws]
             else:
                 traces = self._run_steps(rngs, seeds, thin, watch)
         return self._finish(traces, thin)
+
+    def _set_apart(self, trace: Trace) -> Trace:
+        small, kept = self._large.split(trace.values, 0)
+        return Trace(small, trace.stats, kept)
 
     def _finish(self, traces: list[Trace], thin: int) -> xr.DataTree:
         settings = self.settings
