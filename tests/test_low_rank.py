@@ -169,6 +169,7 @@ def test_refuses_rows_under_a_prior_of_the_users():
         fit.score(images(2))
 
 
+@pytest.mark.slow
 def test_a_fit_by_nuts_keeps_its_sides_too():
     x = images(10).iloc[:, :5]
     ours, nuts = (bz.fit("pmf", x, rank=2, method=m, **SHORT) for m in ("auto", "nuts"))

@@ -65,7 +65,7 @@ class LowRankStep(LikelihoodStep[LowRankGraph]):
     """
 
     name = "low_rank"
-    stats_dtypes_shapes: ClassVar = {"log_likelihood": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict] = {"log_likelihood": (np.float64, [])}
     default_tune_steps = 250
     default_draws = 500
 

@@ -29,7 +29,7 @@ def resolve_rank(name: str, table: pd.DataFrame, options: Options) -> tuple[pd.D
     if not np.nan_to_num(matrix.values).any():
         raise InputError("Every known cell is 0, so there is nothing to factorise.")
     most = min(*matrix.values.shape, MAX_RANK)
-    ranks = [min(DEFAULT_RANK, most)] if given is None else as_list(given) or [given]
+    ranks: list = [min(DEFAULT_RANK, most)] if given is None else as_list(given) or [given]
     for rank in ranks:
         check_count("rank", rank, 1, most)
     choices = [options | {"rank": rank} for rank in sorted(set(map(int, ranks)))]

@@ -68,7 +68,7 @@ class LowRankFit(NormalFit):
         posterior = self.idata["posterior"].to_dataset()
         names = ("sigma", "loading_sd", "loading_mean", "strength")
         found = {name: posterior[name] for name in names if name in posterior}
-        if "log_likelihood" in (stats := self.idata["sample_stats"]):
+        if "log_likelihood" in (stats := self.idata["sample_stats"].to_dataset()):
             found["log_likelihood"] = stats["log_likelihood"]
         return xr.Dataset(found).assign_coords(feature=np.arange(len(self._names)) + 1)
 
