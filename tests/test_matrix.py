@@ -73,6 +73,11 @@ def test_forms_agree_and_resolve_once(data, options):
     assert data.equals(before)
 
 
+def test_text_that_is_left_out_need_not_label_the_rows():
+    table = WIDE.reset_index().assign(country="EU")
+    assert resolved(table, columns=list(WIDE)).index.tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.coo_array, np.ndarray.tolist])
 def test_unlabelled_forms(form):
     assert_same(resolved(form(CELLS)), pd.DataFrame(CELLS))
@@ -95,6 +100,7 @@ def test_nan_is_hidden_in_every_form():
         (WIDE.to_csv(), {}),
         (WIDE.to_csv(sep=";", decimal=","), {}),
         (WIDE.rename_axis(None).to_csv(), {}),
+        (WIDE.rename_axis(None).to_csv().replace(",", " , "), {}),
         ("Advantages\n\n" + WIDE.astype(int).to_csv() + "\nSource: customs\n", {"row": "country"}),
         (LONG.to_csv(index=False), ROLES),
         (LONG.to_csv(), ROLES),
@@ -137,7 +143,10 @@ def test_words_that_are_also_options():
     [
         (PANEL, {}),
         (PANEL.swaplevel().sort_index(), {"row": "country"}),
-        (PANEL.reset_index().sort_values("year", ascending=False, kind="stable"), {"row": "country"}),
+        (
+            PANEL.reset_index().sort_values("year", ascending=False, kind="stable"),
+            {"row": "country"},
+        ),
         (PANEL.reset_index(), {}),
         (PANEL.reset_index("year"), {}),
         (PANEL.reset_index("country"), {"row": "country"}),
@@ -171,6 +180,7 @@ NUMBERED = long(TOTALLED.set_axis(range(20), axis=1)).set_axis(["i", "j", "x"], 
         (changed(1.5), {}, "whole numbers, but in column '2709', row 'NA' has 1.5"),
         (changed(np.inf), {}, "'2709' must be finite"),
         (changed("many"), {}, "'2709' must hold numbers, but row 'NA' has 'many'"),
+        (WIDE.assign(note="x"), {}, "'note' holds no numbers; name it as 'row'"),
         (changed(2e9), {}, "at most 1e9.*rca"),
         (bz.datasets.exports().eval("n = export_usd // 1000"), ROLES, "amounts, not counts.*rca"),
         (pd.concat([LONG, LONG[:1].assign(n=-1)]), ROLES, "'n' cannot be negative"),
@@ -225,6 +235,7 @@ def test_refusals(data, options, message):
         (WIDE.mul([1, 0, 1], axis=0), {}, "rows are all zero, and are kept: 'NA'"),
         (WIDE.mul([1, np.nan, 1], axis=0), {}, "rows are all hidden.*'NA'"),
         (WIDE.replace(0, np.nan), {}, "if they mean zero"),
+        (LONG.replace({"DE": "d'I", "US": "d\u2019I"}), ROLES, "kept apart"),
         (LONG.replace("US", "de"), ROLES, "both 'DE' and 'de'"),
         (PANEL.rename({2001: 2005}), {"time": "year"}, "5 apart"),
     ],
