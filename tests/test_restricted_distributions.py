@@ -18,8 +18,10 @@ from bayeszoo.distributions import (
     StableBeta,
     ThreeParameterBuffet,
 )
+from bayeszoo.distributions.restricted_buffet import log_symmetric
 from bayeszoo.distributions.stable_beta import log_tail
 from bayeszoo.inference.graph import INTERPRETED
+from bayeszoo.inference.kernels.factors import stable_beta, totals
 from bayeszoo.inference.units import FORWARD
 
 LOGITS = logit([0.5, 0.3, 0.1])
@@ -61,6 +63,20 @@ def test_the_tail_matches_its_closed_form(c, sigma):
 def test_the_tail_is_accurate_as_sigma_vanishes(sigma):
     logits = np.array([-2000, -30, -1, 2, 25.0])
     assert tail(logits, 1, sigma) == pytest.approx(np.logaddexp(0, -logits), rel=1e-8)
+
+
+@pytest.mark.parametrize(("c", "sigma"), [(1, 0), (-0.49, 0.5), (3, 0.99), (5000, 1e-12)])
+def test_the_kernels_tail_is_the_graphs(c, sigma):
+    logits, process = np.array([-500, -9, -7, -0.3, 0, 5.0]), stable_beta.process_of(1, c, sigma)
+    own = [stable_beta.tail(process, at) for at in logits]
+    assert own == pytest.approx(tail(logits, c, sigma), rel=1e-7)
+
+
+def test_the_kernels_polynomials_are_the_graphs_over_any_range():
+    logits = np.random.default_rng(0).permutation(500 - np.geomspace(1, 3000, 160))
+    expected, product = value(log_symmetric(pt.as_tensor(logits))[-1]), np.empty(161)
+    totals.multiply(*(totals.symmetric(half, 161) for half in logits.reshape(2, -1)), product)
+    assert product == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize(("alpha", "c", "sigma"), [(2, 1, 0.5), (0.05, 200, 0.1), (9, -0.2, 0.3)])
@@ -141,8 +157,8 @@ def test_totals_follow_f_however_far_apart_the_logits_are():
     f = np.bincount([0, 80, 160]) / 3
     rv = RestrictedBuffet.dist(np.linspace(-3000, 500, 160), f, shape=(300, 160))
     z = draws(rv, 1)
-    totals, counts = np.unique(z.sum(1, dtype=int), return_counts=True)
-    assert totals.tolist() == [0, 80, 160] and stats.chisquare(counts).pvalue > 1e-3
+    found, counts = np.unique(z.sum(1, dtype=int), return_counts=True)
+    assert found.tolist() == [0, 80, 160] and stats.chisquare(counts).pvalue > 1e-3
     assert value(pm.logp(rv, z)) == pytest.approx(300 * np.log(1 / 3))
 
 

@@ -15,12 +15,13 @@ from bayeszoo.distributions import (
     ThreeParameterBuffet,
 )
 from bayeszoo.inference.kernels.factors import restricted
+from bayeszoo.inference.kernels.factors.logits import Atoms, _redraw_process
 from tests.proof import factors
 from tests.proof.factors import MOVES, STILL
 from tests.proof.harness import LIMIT, joint_test, z_against
 from tests.proof.test_factors import EVERY, MIXED, summaries
 
-COUNTS = [pytest.param(300, id="short"), pytest.param(6000, id="long", marks=pytest.mark.slow)]
+COUNTS = [pytest.param(300, id="short"), pytest.param(20_000, id="long", marks=pytest.mark.slow)]
 HELD = np.array([0.5, -2, 1.5, -0.5, -1, -3])
 
 
@@ -96,6 +97,15 @@ def test_the_joint_test_finds_a_planted_error(monkeypatch):
     refit = restricted.refit
     monkeypatch.setattr(restricted, "refit", lambda *given: refit(*given) + 3)
     assert max(shifts_of("unrestricted", STILL._replace(pairs=8), 300)[0].values()) > LIMIT
+
+
+def test_the_tail_that_is_drawn_afresh_holds_no_used_atom():
+    """The joint test needs 10,000 replicates to see this."""
+    rng, sizes = np.random.default_rng(0), np.array([3, 1, 5, 0, 0, 0])
+    atoms = Atoms(HELD.copy(), np.array([2, 1, 0.25, 1, 1]), np.zeros((5, 4)), np.empty(0), True)
+    for _ in range(100):
+        _redraw_process(rng, atoms, sizes, np.array([0.0, 6]))
+    assert (atoms.logits == HELD).tolist() == [True] * 5 + [False]
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """What a restricted buffet adds to a factor model's results."""
 
-import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -76,15 +75,21 @@ class RestrictedFit(FactorFit):
         table = _banded("share", shares, index).assign(used=(shares > 0).mean(0))
         return table[table["used"] > 0]
 
-    def lost_mass(self) -> float:
-        """How many features the prior expects a row to take from the atoms beyond the truncation."""
+    @cached_property
+    def _beyond(self) -> np.ndarray:
+        """(draw,): the expected sum of the atoms beyond the truncation."""
+        if "sigma" not in self.model.named_vars:  # `priors` replaced the process: there are none
+            return np.zeros(len(self._z))
         alpha, c, sigma, logits = map(self._kept, ("alpha", "c", "sigma", "logits"))
-        mass = alpha * betainc(1 - sigma, c + sigma, expit(logits.min(1)))
+        return alpha * betainc(1 - sigma, c + sigma, expit(logits.min(1)))
+
+    def lost_mass(self) -> float:
+        """How many features the prior expects a row to take from beyond the truncation."""
         if self.options["f"] is None:
-            return float(mass.mean())
+            return float(self._beyond.mean())
         # A row with J features takes a rare one at its odds times e[J - 1] / e[J].
         with np.errstate(divide="ignore", over="ignore"):
-            taken = np.exp(np.log(mass)[:, None] - np.diff(self._symmetric))
+            taken = np.exp(np.log(self._beyond)[:, None] - np.diff(self._symmetric))
         taken = np.minimum(taken, np.arange(taken.shape[1]) + 1)
         return float((self._totals[:, 1:] * taken).sum(1).mean())
 
@@ -92,18 +97,25 @@ class RestrictedFit(FactorFit):
         """It binds where two slots or fewer are unused, or where a row would reach beyond it.
 
         The smallest atoms are seldom used even when many more would be, so free slots are no proof
-        of room. A row can reach for a smaller atom, or for more features than there are slots.
+        of room. The atoms beyond are taken to be used as much, for their mass, as the last quarter.
         """
-        slots, too_many = super().truncation(), 0.0
-        if isinstance(self.options["f"], str):
+        slots, logits = super().truncation(), self._kept("logits")
+        last = np.argsort(logits)[:, : -(-slots.size // 4)]
+        used, mass = (
+            np.take_along_axis(v, last, 1).sum(1) for v in (self._kept("size"), expit(logits))
+        )
+        taken = used / len(self.data) * self._beyond / np.maximum(mass, 1e-300)
+        chances = [slots.pressure, -np.expm1(-taken).mean()]
+        if isinstance(self.options["f"], str):  # the negative binomial's own tail
             mean, dispersion = self._kept("f_mean"), self._kept("f_dispersion")
-            too_many = float(betainc(slots.size + 1, dispersion, mean / (mean + dispersion)).mean())
-        return slots._replace(pressure=max(slots.pressure, -math.expm1(-self.lost_mass()), too_many))
+            chances.append(betainc(slots.size + 1, dispersion, mean / (mean + dispersion)).mean())
+        return slots._replace(pressure=float(max(chances)))
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """As for any factor model, with the mass that the truncation loses."""
         lines, table = super().findings()
-        return [*lines, f"The truncation costs a row {self.lost_mass():.2g} features."], table
+        lost = f"The prior's mass beyond the truncation is {self.lost_mass():.2g} features a row."
+        return [*lines, lost], table
 
     def plot_totals(self, *, ax: "Axes | None" = None) -> "Figure":
         """See `totals`."""

@@ -137,11 +137,12 @@ def _redraw_each(rng: Generator, atoms: Atoms, sizes: Ints, rows: Floats) -> Non
 def _redraw_process(rng: Generator, atoms: Atoms, sizes: Ints, rows: Floats) -> None:
     """Propose alpha, c, sigma and the common level given the head, and a tail from the prior."""
     logits, restricted = atoms.logits, len(atoms.log_f) > 0
-    # The head ends near where one row would take an atom. Deeper, moves are shorter but surer.
+    # The head ends near where one row would take an atom; deeper, moves are shorter but surer.
+    # It must hold all the atoms that set its edge, or the move could not be reversed.
     edge, depth = logits.max(), 2 * rng.random() - 0.5
     for k in range(len(logits)):
         if sizes[k]:
-            edge = min(edge, logits[k] - math.log(sizes[k]) - depth)
+            edge = min(edge, logits[k] - max(math.log(sizes[k]) + depth, 0.0))
     new, values = logits.copy(), atoms.values.copy()
     head, slots, count = np.empty_like(new), np.empty_like(sizes), 0
     for k in range(len(logits)):

@@ -48,9 +48,12 @@ class RestrictedPrior(Prior):
     def redraw_rows(self, rng: Generator, cells: Cells, state: State) -> bool:
         """If f skips some numbers of features, let the rows leap over them."""
         allowed = np.flatnonzero(self.atoms.log_f > -np.inf)
-        if gaps := bool((np.diff(allowed) > 1).any()):
+        if len(allowed) == len(self.atoms.log_f):
+            return False
+        self.begin(rng, state.z[:, : state.features])  # nothing, unless there was no warm-up
+        if (np.diff(allowed) > 1).any():
             leap(rng, cells, state, self.odds(), allowed)
-        return gaps
+        return True
 
     def begin(self, rng: Generator, z: Flags) -> None:
         """Give each row the nearest number of features that f allows."""
