@@ -29,8 +29,8 @@ def log_shares(
     return on - np.logaddexp(on, np.log(rng.gamma(rows - size + 1)))
 
 
-def cosines(first: np.ndarray, second: np.ndarray, centred: bool) -> np.ndarray:
-    """Between the columns of two matrices; if `centred`, their correlations."""
+def cosines(first: np.ndarray, second: np.ndarray, centred: float) -> np.ndarray:
+    """Between the columns of two matrices, less this share of their means: 1 for correlations."""
 
     def unit(columns: np.ndarray) -> np.ndarray:
         columns = columns.astype(np.float32) - columns.mean(0, dtype=np.float32) * centred
@@ -46,11 +46,6 @@ def pair(template: np.ndarray, own: np.ndarray, alike: Likeness) -> tuple[np.nda
     likeness[:, np.flatnonzero(used)] = alike(template, own[:, used])
     features, slots = linear_sum_assignment(np.abs(likeness), maximize=True)
     return slots, likeness[features, slots]
-
-
-def signs_of(likeness: np.ndarray) -> np.ndarray:
-    """1 for the same feature, -1 for its complement and 0 for another."""
-    return np.sign(likeness) * (np.abs(likeness) > _LIKENESS)
 
 
 def lasting(
@@ -71,7 +66,7 @@ def lasting(
         total = np.zeros(template.shape)
         for i, own in enumerate(map(profile, draws)):
             slots[i], likeness = pair(template, own, alike)
-            signs[i] = signs_of(likeness)
+            signs[i] = np.sign(likeness) * (np.abs(likeness) > _LIKENESS)
             total += own[:, slots[i]] * signs[i] + (signs[i] < 0)
         kept = (signs != 0).mean(0) > 0.5
         slots, signs = slots[:, kept], signs[:, kept]

@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayeszoo.models._buffets import cosines, lasting, listed, pair, signs_of
+from bayeszoo.models._buffets import cosines, lasting, listed, pair
+
+_SAME = 0.7  # the likeness of two chains' mean features from which they are one
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,15 @@ class Profiles:
         return profile.T
 
     def _alike(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Rows and loadings must both overlap, and one of them by more than chance.
+        """The correlations of their rows and of their loadings, averaged.
 
-        Any two popular features overlap in their rows, and any two dense ones in their loadings.
-        Correlation allows for that, but is blind to a feature that all rows have, or a flat one.
+        Rows count for more, since one draw's loadings are noisy. They are not quite centred, so
+        that a feature which all rows have is like itself.
         """
-        rows, loadings = slice(self.z.shape[1]), slice(self.z.shape[1], None)
-        both = [
-            cosines(first[one], second[one], True) * cosines(first[other], second[other], False)
-            for one, other in ((rows, loadings), (loadings, rows))
-        ]
-        return np.maximum(np.maximum(*both), 0)
+        rows = self.z.shape[1]
+        by_rows = cosines(first[:rows], second[:rows], centred=0.9)
+        by_loadings = cosines(first[rows:], second[rows:], centred=1)
+        return np.maximum(0.6 * by_rows + 0.4 * by_loadings, 0)
 
     def match(self, draws: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slots of the features that most of `draws` have, where they are, and their means."""
@@ -83,5 +83,5 @@ class Profiles:
         """How many features each chain finds alone, and how many of them each other chain finds."""
         length = len(self.z) // chains
         own = [self.match(range(c * length, (c + 1) * length))[2] for c in range(chains)]
-        shared = [[signs_of(pair(a, b, self._alike)[1]).sum() for b in own] for a in own]
+        shared = [[(pair(a, b, self._alike)[1] > _SAME).sum() for b in own] for a in own]
         return np.array([mine.shape[1] for mine in own]), np.array(shared, int)

@@ -29,7 +29,7 @@ class PoissonFit(MatrixFit):
 
     large: ClassVar[tuple[str, ...]] = ("z", "log_loadings", "bias", "baselines")
 
-    beam = 64
+    beam = 32
     """The most patterns of features that are weighed for one row under one draw."""
 
     def _row_prior(self, matrix: Matrix) -> RowPrior:
@@ -158,8 +158,9 @@ class PoissonFit(MatrixFit):
         return np.where(np.isnan(matrix.values).all(1), 0.0, terms)
 
     def likelihood_error(self) -> float:
-        """The Monte Carlo sd of one row's log likelihood under one draw, from two searches."""
+        """The rms error of one row's log likelihood under one draw, against a wider search."""
         rng, draws = self._rng(_REPLICATE), range(0, self._draws, -(-self._draws // 20))
         new = self._new(self.matrix)
-        first, second = (new.sum_out(rng, self.beam, draws)[0] for _ in range(2))
-        return float(np.sqrt(np.mean((first - second) ** 2) / 2))
+        # Two searches of one width might miss the same pattern, and agree.
+        own, wider = (new.sum_out(rng, times * self.beam, draws)[0] for times in (1, 4))
+        return float(np.sqrt(np.mean((own - wider) ** 2)))

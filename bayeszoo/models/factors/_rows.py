@@ -136,10 +136,10 @@ class NewRows:
             draw = draws[i]
             loadings = np.exp(np.maximum(self.log_loadings[draw], LEAST_LOG), dtype=float)
             used = self.size[draw] > 0
-            order = np.lexsort((-loadings.sum(1), used))
+            order = np.lexsort((-loadings.sum(1), ~used))
             loadings, backgrounds = loadings[order], np.array(self.backgrounds[draw], float)
-            prior, rare = self.prior.tables(draw, order), int((~used).sum())
-            shared = Draw(loadings, backgrounds, charged @ loadings.T, *prior, rare, luck[i])
+            prior = *self.prior.tables(draw, order), int(used.sum())
+            shared = Draw(loadings, backgrounds, charged @ loadings.T, *prior, luck[i])
             chosen = np.empty_like(z[i])
             sum_patterns(rows, shared, beam, picks[i], out[i], chosen)
             out[i] -= np.einsum("nd,nd->n", charged, backgrounds[rows.kind])

@@ -20,7 +20,9 @@ SEARCHES = 3
 
 _SCOUTS = 4  # the beam of the earlier searches
 _TEMPER = 0.3  # the guide may be off by many nats, so differences in weight are played down
-_TOLERANCE = 0.02  # over the beam's width, the share of the weight below which a pattern may go
+# Once the used slots are decided the weights are nearly true, and a pattern may go if it has less
+# of them than this, over the beam's width.
+_TOLERANCE = 0.5
 
 
 class Rows(NamedTuple):
@@ -36,7 +38,7 @@ class Rows(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """What the rows share. The slots are in the order in which to decide them, the rare first."""
+    """What the rows share. The slots are in the order in which to decide them."""
 
     loadings: Floats  # (slot, column)
     backgrounds: Floats  # (kind, column)
@@ -45,7 +47,7 @@ class Draw(NamedTuple):
     log_empty: Floats  # (context, component): its prior weight with all slots off
     rough_odds: Floats  # (context, slot): the log odds under the whole mixture
     by_count: Floats  # (slot + 1,) added to the log prior; or empty
-    rare: int  # how many slots no fitted row has
+    used: int  # how many slots, the first, some fitted row has
     luck: Floats  # (search, slot) uniform draws
 
 
@@ -109,7 +111,6 @@ def _search(rows: Rows, n: int, draw: Draw, room: _Room, beam: int, luck: Floats
         draw.rough_odds[rows.context[n]],
     )
     slots, alive, children = len(odds), 1, room.children
-    few = slots - draw.rare <= math.log2(beam)
     room.patterns[0, 0] = 0.0
     for k in range(slots):
         old, new = room.patterns[k % 2], room.patterns[1 - k % 2]
@@ -126,7 +127,7 @@ def _search(rows: Rows, n: int, draw: Draw, room: _Room, beam: int, luck: Floats
         for child in range(2 * alive):
             masses[child] = exp(children[1, child] - top)
             total += masses[child]
-        tolerance = 0.0 if few and k >= draw.rare else _TOLERANCE / beam
+        tolerance = 0.0 if k < draw.used else _TOLERANCE / beam
         level, chance, kept = survival_level(masses, total, beam, tolerance), luck[k], 0
         for child in range(2 * alive):
             boost = 0.0
