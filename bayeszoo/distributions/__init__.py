@@ -7,6 +7,7 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.markov_buffet import MarkovBuffet
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
@@ -24,6 +25,7 @@ __all__ = [
     "LinkedNormal",
     "LogGamma",
     "LogLoadings",
+    "LowRankNormal",
     "MarkovBuffet",
     "MultinomialMixture",
     "ShiftedMixture",
