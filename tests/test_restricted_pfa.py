@@ -67,7 +67,9 @@ def test_the_step_takes_freed_parameters_and_moves_them():
     assert (fit.summary()["ess_bulk"][[*priors, "alpha", "f_mean"]] > 50).all()
 
 
-@pytest.mark.parametrize(("f", "tune"), [([0, 0.5, 0.3, 0.2], 50), ([0, 0, 1], 0), ([0.5, 0, 0, 0.5], 50)])
+@pytest.mark.parametrize(
+    ("f", "tune"), [([0, 0.5, 0.3, 0.2], 50), ([0, 0, 1], 0), ([0.5, 0, 0, 0.5], 50)]
+)
 def test_rows_keep_to_a_given_f(f, tune):
     fit = short(f=np.array(f), tune=tune)
     assert fit.options["f"] == f
@@ -77,7 +79,14 @@ def test_rows_keep_to_a_given_f(f, tune):
 
 def test_logits_can_be_fixed():
     fit = short(priors={"logits": 0}, truncation=10)
-    assert (len(fit.features()), fit.lost_mass()) == (3, 0)
+    assert not {"logits", "alpha"} & set(fit.idata["posterior"])
+    assert fit.lost_mass() == 0
+    assert fit.summary()["ess_bulk"]["f_mean"] > 10
+
+
+def test_rounded_probabilities_are_rescaled():
+    z = bz.build("restricted_pfa", SMALL, f=[0.33, 0.33, 0.33, 0], truncation=2)["z"]
+    assert z.owner.inputs[-1].eval(mode="FAST_COMPILE") == pytest.approx(1 / 3)
 
 
 def test_without_a_restriction_the_lost_mass_is_the_processs():

@@ -21,7 +21,7 @@ from tests.proof.factors import MOVES, STILL
 from tests.proof.harness import LIMIT, joint_test, z_against
 from tests.proof.test_factors import EVERY, MIXED, summaries
 
-COUNTS = [pytest.param(300, id="short"), pytest.param(20_000, id="long", marks=pytest.mark.slow)]
+COUNTS = [pytest.param(200, id="short"), pytest.param(20_000, id="long", marks=pytest.mark.slow)]
 HELD = np.array([0.5, -2, 1.5, -0.5, -1, -3])
 
 

@@ -43,7 +43,8 @@ def _law(f: Any) -> str | list[float] | None:
         )
     if not abs(pmf.sum() - 1) < 0.011:
         raise InputError(f"The probabilities in option 'f' must sum to 1, not {pmf.sum():g}.")
-    return np.trim_zeros(pmf, "b").tolist()
+    # Rounded ones are rescaled, but only once: resolving again must change nothing.
+    return np.trim_zeros(pmf if abs(pmf.sum() - 1) < 1e-9 else pmf / pmf.sum(), "b").tolist()
 
 
 def _resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
@@ -111,7 +112,7 @@ def restricted_pfa(
             mean, dispersion = pm.Gamma("f_mean", 2, 0.4), pm.Data("f_dispersion", 2.0)
             z = NegativeBinomialBuffet("z", logits, mean, dispersion, dims=dims)
         elif len(f) <= truncation + 1:
-            z = RestrictedBuffet("z", logits, np.array(f) / np.sum(f), dims=dims)
+            z = RestrictedBuffet("z", logits, f, dims=dims)
         else:
             raise InputError(
                 f"Option 'f' lets a row have {len(f) - 1} features, so 'truncation' must be at "

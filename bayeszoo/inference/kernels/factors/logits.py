@@ -157,10 +157,10 @@ def _redraw_process(rng: Generator, atoms: Atoms, sizes: Ints, rows: Floats) -> 
     )
     for k in range(len(logits)):
         new[k] += shift
-    process, edge = process_of(values[0], values[1], values[2]), edge + shift
+    process, lowest = process_of(values[0], values[1], values[2]), float(edge + shift)
     shuffle(rng, slots[:count])
     for k in slots[:count]:
-        new[k] = edge = next_atom(rng, process, edge)
+        new[k] = lowest = next_atom(rng, process, lowest)
     gain = _log_likelihood(new, sizes, rows, restricted)
     if accept(rng, gain - _log_likelihood(logits, sizes, rows, restricted)):
         for k in range(len(logits)):
