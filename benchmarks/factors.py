@@ -36,7 +36,8 @@ def _our_sweep(table, sweeps):
     point |= step.disperse(point, 1, rng)
     point |= {name: value[-1] for name, value in step.run(point, 1, sweeps // 4 + 1).items()}
     step.stop_tuning()
-    step.cycles, step.schedule = 1, step.schedule._replace(sweeps=1)
+    pairs = -(-step.schedule.pairs // step.schedule.sweeps)  # a sweep's share, rounded up
+    step.cycles, step.schedule = 1, step.schedule._replace(sweeps=1, pairs=pairs)
     last, seconds = timed(lambda: step.run(point, 1, sweeps))
     return seconds / sweeps, last["z"][0].any(0).sum()
 
