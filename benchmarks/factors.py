@@ -137,4 +137,5 @@ def fits(names, folder, sizes, **settings):
             pd.to_pickle((name, table.iloc[:90, :60], None, compiling), path)
             subprocess.run([sys.executable, *command], cwd=_ROOT, check=True, capture_output=True)
             pd.to_pickle((name, table, loadings, options | settings), path)
-            measure(f"{name}: {label}", command, _ROOT, targets=(seconds, _MEGABYTES))
+            default = all(value is None for value in settings.values())
+            measure(f"{name}: {label}", command, _ROOT, targets=default and (seconds, _MEGABYTES))
