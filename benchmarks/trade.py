@@ -25,7 +25,7 @@ _HIDDEN = 0.1
 _LEAST_RATE = 1e-3  # a point estimate can give a hidden count a rate of 0
 _CLOSE = 0.02  # as a share of the log perplexity
 _DIGITS = {"log_perplexity": 3, "perplexity": 3, "log_perplexity_nonzero": 3, "coherence": 1}
-_DIGITS |= {"row-sum KS": 3, "features": 1, "R-hat": 2, "CPU s": 1}
+_DIGITS |= {"coherence of means": 1, "row-sum KS": 3, "features": 1, "R-hat": 2, "CPU s": 1}
 
 
 def matrices(folder):
@@ -52,7 +52,8 @@ def _peer(name, truth, hidden):
         scores = stats.poisson.logpmf(values, np.maximum(means, _LEAST_RATE))
     found = {**perplexities(values, scores), "CPU s": seconds}
     if estimate.loadings is not None:
-        found |= {"coherence": umass(x != 0, estimate.loadings).mean(), "features": DEFAULT_RANK}
+        found["coherence of means"] = umass(x != 0, estimate.loadings).mean()
+        found["features"] = DEFAULT_RANK
     return found
 
 
@@ -63,6 +64,8 @@ def _model(name, truth, hidden, **options):
         lambda: bz.fit(name, truth.mask(hidden), cores=1, progressbar=False, **options)
     )
     found = {**fit.perplexity(truth), "coherence": fit.coherence(truth), "CPU s": seconds}
+    if len(features := fit.features()):
+        found["coherence of means"] = umass(truth.to_numpy() != 0, features.to_numpy()).mean()
     found["R-hat"] = fit.diagnose().max_rhat
     if name in BASELINES:
         found["features"] = fit.options["rank"]
@@ -92,7 +95,9 @@ def held_out(label, truth, models, splits, cores, **options):
     shown = [column for column in _DIGITS if column in table]
     print(
         f"\n{label}: {truth.shape[0]} x {truth.shape[1]:,}, {(truth != 0).mean(axis=None):.0%} "
-        f"non-zero. Mean ± sd over {splits} splits, each hiding {_HIDDEN:.0%} of the cells.\n"
+        f"non-zero. Mean ± sd over {splits} splits, each hiding {_HIDDEN:.0%} of the cells. "
+        "Coherence is averaged over draws; that of means is of the listed features' mean loadings, "
+        f"or of a peer's estimate. A peer's rate counts as at least {_LEAST_RATE}.\n"
     )
     print("| method | " + " | ".join(shown) + " |\n" + "|---" * (len(shown) + 1) + "|")
     for name in table.index.unique(0):
