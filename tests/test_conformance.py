@@ -15,7 +15,9 @@ from scipy.special import logsumexp
 import bayeszoo as bz
 from bayeszoo.cli import main
 from bayeszoo.inference import large
+from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
 from bayeszoo.inference.starts import initial_point
+from bayeszoo.models.factors._matrix_fit import MatrixFit
 from bayeszoo.models.features._laws import Law
 from bayeszoo.registry import catalogue, lookup
 
@@ -75,7 +77,10 @@ def test_plots(name, example_fit):
 def test_predicts_and_scores_new_rows(name, example_fit):
     fit, rows = example_fit(name), bz.example(name)[0].iloc[[5, 2, 9]]
     predicted = fit.predict(rows, random_seed=1)
-    assert list(predicted[fit.unit].values) == [5, 2, 9]
+    # A matrix's rows may be labelled by a column, or by two.
+    of_matrix = isinstance(fit, MatrixFit)
+    labels = fit.data.index[[5, 2, 9]] if of_matrix else [5, 2, 9]
+    assert list(predicted["row" if of_matrix else fit.unit].values) == list(plain_labels(labels))
     for label, values in predicted.items():
         assert values.dims[:2] == ("chain", "draw")
         if values.dtype == object:
@@ -83,28 +88,46 @@ def test_predicts_and_scores_new_rows(name, example_fit):
         else:
             assert np.isfinite(values).all()
     scores = fit.score(rows)
-    assert list(scores.index) == [5, 2, 9]
-    assert scores[2] == pytest.approx(fit.score(rows.iloc[[1]])[2])
+    assert list(scores.index) == list(labels)
+    assert np.isfinite(scores).all()
+    assert scores[labels[1]] == pytest.approx(fit.score(rows.iloc[[1]])[labels[1]])
+
+
+def with_large(fit):
+    """The draws for which the large variables were kept, with those."""
+    kept, model = fit.idata[large.GROUP].to_dataset(), fit.model
+    posterior = fit.idata["posterior"].to_dataset().sel(draw=kept["draw"])
+    for name, array in kept.items():
+        dims, values = model.named_vars_to_dims[name], array.values
+        if values.dtype == np.uint8:
+            values = large.unpacked(values, len(model.coords[dims[1]]))
+        posterior[name] = ("chain", "draw", *dims), values.astype(model[name].dtype)
+    return posterior
 
 
 def given_the_features(fit):
     """The stored draws with their rows' features, and the likelihood that the results give them."""
-    kept, model = fit.idata[large.GROUP].to_dataset(), fit.model
-    posterior = fit.idata["posterior"].to_dataset().sel(draw=kept["draw"])
-    for name, bits in kept.items():
-        dims = model.named_vars_to_dims[name]
-        on = large.unpacked(bits.values, len(model.coords[dims[1]]))
-        posterior[name] = ("chain", "draw", *dims), on.astype(model[name].dtype)
+    posterior = with_large(fit)
     inputs, draws, total = fit.inputs(fit.data, True), fit.row_draws(), 0
     censored = inputs.get("censored", np.zeros(inputs["cells"].shape))
     for d, (x, link) in enumerate(zip(inputs["cells"].T, fit.links, strict=True)):
         terms = Law.of(draws, d, link).log_likelihood(np.nan_to_num(x, nan=1), censored[:, d])
         total += np.where(np.isnan(x), 0, terms)
-    return posterior, total.reshape(*bits.shape[:2], -1)
+    return posterior, total.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
 
 
 def test_pointwise_likelihood_is_the_graphs(name, example_fit):
     fit = example_fit(name)
+    if isinstance(fit, MatrixFit):
+        # Cell by cell, to the single precision in which the loadings are kept.
+        posterior, model, values = with_large(fit), fit.model, fit.matrix.values
+        own = np.concatenate([terms[:, :5] for terms in fit.pointwise(posterior, None).blocks], -1)
+        draws = named_draws(model, posterior.isel(draw=slice(5)))
+        free = {rv: draws[rv] for rv in model.free_RVs}
+        (graph,) = over_draws([pm.logp(model["x"], np.nan_to_num(values))], free, 5 * len(own))
+        graph = graph[:, ~np.isnan(values)].reshape(own.shape)
+        np.testing.assert_allclose(own, graph, rtol=1e-5, atol=1e-5)
+        return
     if fit.large:
         # The graph's is conditional on them. The family's tests hold `pointwise`, which sums them
         # out, to enumeration. The tolerance is that of two quadratures for a category.
@@ -121,11 +144,16 @@ def test_criteria_agree_with_arviz(name, example_fit):
     fit = example_fit(name)
     loo, waic = fit.loo(), fit.waic()
     tree = type(fit)(fit.recipe, fit.model, fit.idata.copy(), fit.run).add_log_likelihood()
-    theirs = az.loo(tree, pointwise=True, reff=1.0)
-    assert loo.elpd_i.values == pytest.approx(theirs.elpd_i.values, rel=1e-9)
-    assert loo.pareto_k.values == pytest.approx(theirs.pareto_k.values, abs=1e-6)
-    assert (loo.elpd, loo.se, loo.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
     (terms,) = tree["log_likelihood"].data_vars.values()
+    some = slice(None)
+    if fit.unit == "cell":  # ArviZ takes a millisecond for each, and there are thousands
+        some = slice(None, None, terms.shape[-1] // 200)
+        tree["log_likelihood"] = terms[..., some].to_dataset()
+    theirs = az.loo(tree, pointwise=True, reff=1.0)
+    assert loo.elpd_i.values[some] == pytest.approx(theirs.elpd_i.values, rel=1e-9)
+    assert loo.pareto_k.values[some] == pytest.approx(theirs.pareto_k.values, abs=1e-6)
+    if fit.unit != "cell":
+        assert (loo.elpd, loo.se, loo.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p))
     terms = terms.values.reshape(-1, terms.shape[-1])
     fitted = logsumexp(terms, axis=0) - np.log(len(terms))
     assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)

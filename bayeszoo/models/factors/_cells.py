@@ -156,13 +156,13 @@ class CellFit(Fit):
         fitted, given = self.matrix, self.matrix.like(truth)
         if (at := given.rows.get_indexer_for(fitted.rows)).size != len(fitted.rows):
             raise InputError("The true values repeat a row's label.")
-        for row in fitted.rows[at < 0]:
+        for row in fitted.rows[at < 0].tolist():
             raise InputError(f"The true values lack the fitted row {row!r}.")
         values = given.values[at]
         for i, d in np.argwhere(self._known & ~np.isnan(values) & (values != fitted.values))[:1]:
             raise InputError(
-                f"Row {fitted.rows[i]!r} was fitted with {fitted.values[i, d]:g} in column "
-                f"{fitted.columns[d]!r}, but the true values have {values[i, d]:g}."
+                f"Row {fitted.rows.tolist()[i]!r} was fitted with {fitted.values[i, d]:g} in column "
+                f"{fitted.columns.tolist()[d]!r}, but the true values have {values[i, d]:g}."
             )
         return np.where(self._known, fitted.values, values)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets.labels import places
-from bayeszoo.errors import InputError, check_count, check_share, unknown
+from bayeszoo.errors import InputError, check_count, check_share, some, unknown
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.factors._cells import Means
 from bayeszoo.models.factors._criteria import ComparedFit
@@ -37,8 +37,10 @@ def looked_up(option: str, given: Any, labels: pd.Index) -> np.ndarray:
     if not isinstance(given, Mapping | pd.Series):
         raise InputError(f"Option {option!r} must be a dict or a Series, by label.")
     keys, values = [key for key, _ in given.items()], [value for _, value in given.items()]
+    for i in np.flatnonzero(places(keys, keys) != np.arange(len(keys))):
+        raise InputError(f"Option {option!r} has {keys[i]!r} twice.")
     if ((at := places(labels.tolist(), keys)) < 0).all():
-        raise InputError(f"Option {option!r} has none of the fitted labels, such as {labels[0]!r}.")
+        raise InputError(f"Option {option!r} has none of the fitted labels {some(labels)}.")
     return np.array([*values, None], object)[at]
 
 
