@@ -45,7 +45,8 @@ class ComparedFit(CellFit):
             "row": ("cell", plain_labels(self.matrix.rows)[rows]),
             "column": ("cell", plain_labels(self.matrix.columns)[columns]),
         }
-        return xr.DataArray(np.arange(len(rows)), {"cell": range(len(rows))} | labels, "cell")
+        cells = np.arange(len(rows))
+        return xr.DataArray(cells, {"cell": cells} | labels, "cell")
 
     def _row_units(self) -> xr.DataArray:
         labels = plain_labels(self._series().unique())
