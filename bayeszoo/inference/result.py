@@ -125,7 +125,7 @@ class Fit:
         """`_variable` at the `_kept_draws`, large variables included."""
         positions, kept = self._positions(self._kept_draws), self.idata.children.get(large.GROUP)
         if kept is not None and name in kept:
-            values = kept[name].values.reshape(len(positions), *kept[name].shape[2:])
+            values = np.asarray(kept[name]).reshape(len(positions), *kept[name].shape[2:])
             width = len(self.model.coords[self.model.named_vars_to_dims[name][-1]])
             return values if values.dtype.kind == "f" else large.unpacked(values, width)
         values = self._variable(name)

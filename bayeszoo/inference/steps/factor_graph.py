@@ -65,7 +65,7 @@ def rate_of(model: pm.Model, rv: Variable) -> Rate | None:
         return None
     fixed = [block for block in blocks.values() if block is not products[0]]
     prior = _prior_of(model, products[0].design)
-    return prior and Rate(exposure, [*products, *fixed], prior)
+    return Rate(exposure, [*products, *fixed], prior) if prior else None
 
 
 class FactorGraph(Reading):

@@ -29,7 +29,7 @@ class FactorStep(LikelihoodStep[FactorGraph]):
     """
 
     name = "factors"
-    stats_dtypes_shapes: ClassVar = {"log_likelihood": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"log_likelihood": (np.float64, [])}
     default_tune_steps = 250
     default_draws = 500
     schedule = Schedule()
@@ -81,16 +81,12 @@ class FactorStep(LikelihoodStep[FactorGraph]):
             self.graph.laws(role, self.terms) if role in self.graph.claims else np.zeros((size, 4))
             for role, size in (("shape 0", 1), ("mean 0", views))
         )
-        return State(
-            len(shapes[0]),
-            np.ascontiguousarray(np.hstack(designs), np.uint8),
-            *(
-                np.ascontiguousarray(np.concatenate(p), float)
-                for p in (loadings, logs, shapes, means)
-            ),
-            shape_law[0],
-            mean_laws,
+        z = np.ascontiguousarray(np.hstack(designs), np.uint8)
+        rates, log_rates, shape, mean = (
+            np.ascontiguousarray(np.concatenate(part), float)
+            for part in (loadings, logs, shapes, means)
         )
+        return State(len(shapes[0]), z, rates, log_rates, shape, mean, shape_law[0], mean_laws)
 
     def start(self, decoded: Point, first: bool) -> None:
         """See `LikelihoodStep.start`."""

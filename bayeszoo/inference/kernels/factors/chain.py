@@ -80,22 +80,20 @@ def _draw_loadings(rng: Generator, cells: Cells, state: State, tally: Tally) -> 
 
 
 @kernel
+def _log_likelihood(cells: Cells, state: State, tally: Tally) -> float:
+    return loadings.log_likelihood(cells, state, tally, np.empty(len(cells.view_of)))
+
+
+@kernel
 def _share(
     rng: Generator, cells: Cells, state: State, shares: Shares, tally: Tally, row: Row
-) -> float:
-    log_likelihood = rows.share_all(rng, cells, state, shares, tally, row)
+) -> None:
+    rows.share_all(rng, cells, state, shares, tally, row)
     recount(cells, state, shares, tally)
-    return log_likelihood
 
 
 class Chain:
-    """A state that moves, in place.
-
-    Attributes
-    ----------
-    log_likelihood
-        Of the data, as of the last draw.
-    """
+    """A state that moves, in place."""
 
     def __init__(self, rng: Generator, cells: Cells, state: State, prior: Prior) -> None:
         self.rng, self.cells, self.state, self.prior = rng, cells, state, prior
@@ -103,7 +101,9 @@ class Chain:
         self._row, self._pair = make_row(cells, state), make_pair(cells)
         longest = int(np.diff(self._shares.starts).max())
         entries = (np.empty(longest, part.dtype) for part in self._shares[2:])
-        self._room = Shares(*self._shares[:2], *entries)  # type: ignore[arg-type]
+        self._room = Shares(*self._shares[:2], *entries)  # type: ignore[call-arg]
+        if self.log_likelihood == -math.inf:
+            raise ValueError("The chain has a count where none of its row's features gives a rate.")
         self._share()
 
     @property
@@ -111,11 +111,13 @@ class Chain:
         """A copy of the features' part of `state.z`."""
         return self.state.z[:, : self.state.features].copy()
 
+    @property
+    def log_likelihood(self) -> float:
+        """Of the data, as of the last draw."""
+        return _log_likelihood(self.cells, self.state, self._tally)
+
     def _share(self) -> None:
-        work = self._shares, self._tally, self._row
-        self.log_likelihood = _share(self.rng, self.cells, self.state, *work)
-        if self.log_likelihood == -math.inf:
-            raise ValueError("The chain has a count where none of its row's features gives a rate.")
+        _share(self.rng, self.cells, self.state, self._shares, self._tally, self._row)
 
     def _judge(self, log_ratio: float) -> None:
         pair, z = self._pair, self.z
@@ -144,8 +146,8 @@ class Chain:
         for _ in range(cycles):
             self.cycle(schedule)
         _draw_loadings(self.rng, self.cells, self.state, self._tally)
-        self.prior.redraw_rows(self.rng, self.cells, self.state)
-        self._share()
+        if self.prior.redraw_rows(self.rng, self.cells, self.state):
+            self._share()
 
 
 def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int) -> Chain:

@@ -5,9 +5,9 @@ import math
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.draws import log_gamma, slice_sample
+from bayeszoo.inference.kernels.draws import slice_sample
 from bayeszoo.inference.kernels.factors.gaps import hidden_exposure
-from bayeszoo.inference.kernels.factors.state import Cells, State, Tally, gamma_rate
+from bayeszoo.inference.kernels.factors.state import Cells, State, Tally, expected_total, gamma_rate
 from bayeszoo.inference.kernels.jit import Floats, inline, routine
 from bayeszoo.inference.kernels.laws import FIXED, log_powered
 
@@ -93,11 +93,37 @@ def redraw(rng: Generator, cells: Cells, state: State, tally: Tally, hidden: Flo
         logs, loadings = state.log_loadings[k], state.loadings[k]
         hidden_exposure(cells, state.z[:, k], hidden)
         for d in range(len(logs)):
-            logs[d] = log_gamma(rng, state.shape[k] + tally.counts[k, d])
-            hidden[d] = gamma_rate(state, tally, k, cells.view_of[d]) - hidden[d]
+            # As `log_gamma` does, with the logs left to a loop that runs in vector registers.
+            shape = state.shape[k] + tally.counts[k, d]
+            logs[d] = -rng.standard_exponential() / shape if shape < 1 else 0.0
+            rate = gamma_rate(state, tally, k, cells.view_of[d]) - hidden[d]
+            loadings[d] = rng.standard_gamma(shape + (shape < 1)) / rate
         for d in range(len(logs)):
-            logs[d] -= special.log(hidden[d])
+            logs[d] += special.log(loadings[d])
             loadings[d] = special.exp(logs[d])
         tally.sums[k] = 0.0
         for d in range(len(logs)):
             tally.sums[k] += loadings[d]
+
+
+@routine
+def log_likelihood(cells: Cells, state: State, tally: Tally, rates: Floats) -> float:
+    """Of the known cells, given the loadings. `rates` is room for one row."""
+    value = -cells.log_factorials
+    for n in range(len(state.z)):
+        columns = cells.columns[cells.starts[n] : cells.starts[n + 1]]
+        counts = cells.counts[cells.starts[n] : cells.starts[n + 1]]
+        rates[: len(columns)] = 0.0
+        for k in range(len(state.shape)):
+            if state.z[n, k]:
+                value -= expected_total(cells, state, tally, n, k)
+                for c in range(len(columns)):
+                    rates[c] += state.loadings[k, columns[c]] * cells.exposure[n]
+        for c in range(len(columns)):
+            if not rates[c] > 0:
+                return -math.inf
+            if cells.binary:
+                value += rates[c] + special.log(-math.expm1(-rates[c]))
+            else:
+                value += counts[c] * special.log(rates[c])
+    return value

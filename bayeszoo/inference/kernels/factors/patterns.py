@@ -16,7 +16,8 @@ from bayeszoo.inference.kernels.factors.state import Flags
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, inline_simd, routine, simd
 from bayeszoo.inference.kernels.linalg import copy
 
-_BLOCK = 256
+_BLOCK, _STRIDE = 256, 32
+_VAST = 2.0**900  # the rate of the tokens that pad a row to whole strides, which no weight changes
 
 
 class Menu(NamedTuple):
@@ -36,8 +37,14 @@ class Menu(NamedTuple):
     kept: Flags  # (3, slot)
 
 
+@inline
+def _padded(tokens: int) -> int:
+    return (tokens + _STRIDE - 1) // _STRIDE * _STRIDE
+
+
 def make_menu(tokens: int, features: int, slots: int) -> Menu:
     """Room for a row of this many tokens."""
+    tokens = _padded(tokens)
     return Menu(
         extent=np.zeros(2, np.int64),
         weights=np.zeros((slots + 1, tokens)),
@@ -54,19 +61,20 @@ def make_menu(tokens: int, features: int, slots: int) -> Menu:
 @routine
 def add_up(menu: Menu, out: Floats) -> None:
     """Sum the weights that are on. Subtracting one would lose what it dwarfs."""
-    tokens = menu.extent[0]
-    out[:tokens] = 0.0
+    end = _padded(menu.extent[0])
+    out[: menu.extent[0]] = 0.0
+    out[menu.extent[0] : end] = _VAST
     for k in range(len(menu.on)):
         if menu.on[k]:
             weights = menu.weights[menu.source[k]]
-            for t in range(tokens):
+            for t in range(end):
                 out[t] += weights[t]
 
 
 @routine
 def begin(menu: Menu) -> None:
     """Make the present pattern the one that others are compared with."""
-    for t in range(menu.extent[0]):
+    for t in range(_padded(menu.extent[0])):
         menu.inverse[t] = 1 / menu.rates[t]
 
 
@@ -78,7 +86,7 @@ def _product(base: Floats, added: Floats, inverse: Floats) -> float:
     return product
 
 
-@inline_simd
+@simd
 def _sum_of_logs(base: Floats, added: Floats, inverse: Floats, times: Floats) -> float:
     total, impossible = 0.0, 0
     for t in range(len(base)):
@@ -88,15 +96,15 @@ def _sum_of_logs(base: Floats, added: Floats, inverse: Floats, times: Floats) ->
     return -math.inf if impossible else total
 
 
-@simd
+@inline
 def _fit(menu: Menu, base: Floats, line: int) -> float:
     """The tokens' term when this line of weights is added to `base`. A product saves the logs."""
-    total, added = 0.0, menu.weights[line]
-    for start in range(0, menu.extent[0], _BLOCK):
-        at = slice(start, min(start + _BLOCK, menu.extent[0]))
+    total, added, end = 0.0, menu.weights[line], _padded(menu.extent[0])
+    for start in range(0, end, _BLOCK):
+        at = slice(start, min(start + _BLOCK, end))
         product = 0.0 if menu.extent[1] else _product(base[at], added[at], menu.inverse[at])
         if 1e-250 < product < 1e250:
-            total += special.log(product)
+            total += math.log(product)
         else:
             total += _sum_of_logs(base[at], added[at], menu.inverse[at], menu.times[at])
     return total
@@ -111,12 +119,10 @@ def _taken(menu: Menu) -> int:
 
 
 @routine
-def scan(
-    rng: Generator, menu: Menu, by_count: Floats, order: Ints, target: Flags, forced: bool
-) -> float:
+def scan(rng: Generator, menu: Menu, by_count: Floats, order: Ints, target: Flags) -> float:
     """Gibbs updates of these features in turn; return the log probability of their outcome.
 
-    If `forced`, the outcome is `target`.
+    Unless `target` is empty, it is the outcome.
     """
     none, count = len(menu.on), _taken(menu)
     level, log_chance, chance = _fit(menu, menu.rates, none), 0.0, 1.0
@@ -136,7 +142,7 @@ def scan(
                 shared, shared_fit = menu.source[k], other
         gain = 0.0 if other == level else level - other if was else other - level
         against = special.exp(-gain - menu.worth[k] - (by_count[count + 1] - by_count[count]))
-        now = target[k] != 0 if forced else rng.random() * (1 + against) < 1
+        now = target[k] != 0 if len(target) else rng.random() * (1 + against) < 1
         chance *= (1.0 if now else against) / (1 + against)
         if chance < 1e-100:
             log_chance, chance = log_chance + math.log(chance), 1.0
@@ -215,9 +221,9 @@ def restart(rng: Generator, menu: Menu, by_count: Floats, sizes: Ints) -> None:
     order = menu.order[:used]
     shuffle(rng, order)
     add_up(menu, menu.rates)
-    scan(rng, menu, by_count, order, old, np.bool_(False))
+    scan(rng, menu, by_count, order, old[:0])
     copy(menu.on, launch)
-    log_ratio -= scan(rng, menu, by_count, order, old, np.bool_(False))
+    log_ratio -= scan(rng, menu, by_count, order, old[:0])
     copy(menu.on, new)
     same = True
     for k in order:
@@ -225,6 +231,6 @@ def restart(rng: Generator, menu: Menu, by_count: Floats, sizes: Ints) -> None:
     if not same:
         log_ratio += _adopt(menu, new) + (by_count[_taken(menu)] - by_count[count])
         _adopt(menu, launch)
-        log_ratio += scan(rng, menu, by_count, order, old, np.bool_(True))
+        log_ratio += scan(rng, menu, by_count, order, old)
         if accept(rng, log_ratio):
             _adopt(menu, new)

@@ -1,7 +1,5 @@
 """The sweep over the rows."""
 
-import math
-
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels import special
@@ -89,7 +87,7 @@ def sweep(
         for k in range(state.features):
             menu.order[k] = k
         for _ in range(int(tries[0] + rng.random())):
-            patterns.scan(rng, menu, odds.by_count, menu.order, menu.on, n < 0)
+            patterns.scan(rng, menu, odds.by_count, menu.order, menu.on[:0])
         for _ in range(int(tries[1] + rng.random())):
             patterns.exchange(rng, menu, odds.by_count)
         for _ in range(int(tries[2] + rng.random())):
@@ -108,25 +106,14 @@ def sweep(
 @routine
 def share_all(
     rng: Generator, cells: Cells, state: State, shares: Shares, tally: Tally, row: Row
-) -> float:
-    """Share the counts out afresh, given the loadings; return the log likelihood."""
-    menu, value = row.menu, -cells.log_factorials
+) -> None:
+    """Share the counts out afresh, given the loadings."""
     for n in range(len(state.z)):
         shares.ends[n] = shares.starts[n]
         tokens.take_out(rng, cells, state, shares, tally, row, n)
-        copy(state.z[n], menu.on)
-        for k in range(len(menu.on)):
-            if menu.on[k]:
+        copy(state.z[n], row.menu.on)
+        for k in range(len(state.shape)):
+            if state.z[n, k]:
                 tokens.weigh_given(cells, state, tally, row, n, k)
-                value -= row.cost[k]
         tokens.settle(rng, cells, row)
-        for t in range(menu.extent[0]):
-            rate = menu.rates[t]
-            if not rate > 0:
-                return -math.inf
-            if cells.binary:
-                value += rate + special.log(-math.expm1(-rate))
-            else:
-                value += menu.times[t] * special.log(rate)
         tokens.share_out(rng, cells, shares, row, n)
-    return value

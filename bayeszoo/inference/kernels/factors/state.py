@@ -102,9 +102,9 @@ def by_row(cells: Cells, values: np.ndarray) -> Ints:
 def make_shares(cells: Cells, slots: int) -> Shares:
     """Room for any sharing of the counts."""
     most = np.full(len(cells.counts), slots) if cells.binary else np.minimum(cells.counts, slots)
-    starts = by_row(cells, most)
+    starts = by_row(cells, most) + np.arange(len(cells.starts))  # a spare entry in each row
     entries = (np.empty(starts[-1], kind) for kind in (np.uint32, np.uint16, np.int32))
-    return Shares(starts, starts[:-1].copy(), *entries)  # type: ignore[arg-type]
+    return Shares(starts, starts[:-1].copy(), *entries)
 
 
 def make_tally(cells: Cells, state: State) -> Tally:
@@ -124,6 +124,15 @@ def make_tally(cells: Cells, state: State) -> Tally:
 def gamma_rate(state: State, tally: Tally, slot: int, view: int) -> float:
     """The rate of a slot's loadings given its rows, in a column where none of them is hidden."""
     return state.shape[slot] / state.mean[slot, view] + tally.exposed[slot]
+
+
+@inline
+def expected_total(cells: Cells, state: State, tally: Tally, n: int, slot: int) -> float:
+    """What a slot's loadings add to the rates of row n's known cells, in all."""
+    known = tally.sums[slot]
+    for d in cells.gaps[cells.gap_starts[n] : cells.gap_starts[n + 1]]:
+        known -= state.loadings[slot, d]
+    return cells.exposure[n] * known
 
 
 @inline

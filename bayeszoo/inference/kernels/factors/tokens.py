@@ -23,6 +23,7 @@ from bayeszoo.inference.kernels.factors.state import (
     add_count,
     by_row,
     enter,
+    expected_total,
     gamma_rate,
 )
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
@@ -30,7 +31,6 @@ from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
 LARGEST = 24
 """The largest count that is broken into clumps."""
 
-_REPEATED = 3  # up to this many clumps of 1 are listed one by one, which saves their logs
 _WHOLE = 0  # the size of a token that is a large count
 
 
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 
 def make_row(cells: Cells, state: State) -> Row:
     """Room for any of the rows."""
-    most = np.where(cells.counts > LARGEST, 1, np.minimum(cells.counts, cells.counts // 2 + 2))
+    most = np.where(cells.counts > LARGEST, 1, cells.counts)
     tokens, slots = int(np.diff(by_row(cells, most)).max()), len(state.shape)
     return Row(
         menu=make_menu(tokens, state.features, slots),
@@ -107,8 +107,6 @@ def take_out(
             row.entry[t] = first
             row.notes[1] += 1
             t = _list(cells, row, t, d, _WHOLE, count)
-        elif singles > _REPEATED:
-            t = _list(cells, row, t, d, 1, singles)
         else:
             for _ in range(singles):
                 t = _list(cells, row, t, d, 1, 1)
@@ -121,21 +119,18 @@ def _gather(table: Floats, columns: Places, shape: float, scale: float, out: Flo
         out[t] = (table[columns[t]] + shape) * scale
 
 
-@routine
+@inline
 def weigh_given(cells: Cells, state: State, tally: Tally, row: Row, n: int, k: int) -> None:
     """Slot k's weights and cost, given its loadings."""
     loadings, weights, exposure = state.loadings[k], row.menu.weights[k], cells.exposure[n]
     _gather(loadings, row.column[: row.menu.extent[0]], 0.0, exposure, weights)
     for t in row.odd[: row.notes[0]]:
         weights[t] = weights[t] if row.size[t] <= 1 else 0.0
-    known = tally.sums[k]
-    for d in cells.gaps[cells.gap_starts[n] : cells.gap_starts[n + 1]]:
-        known -= loadings[d]
-    row.menu.source[k], row.cost[k] = k, exposure * known
+    row.menu.source[k], row.cost[k] = k, expected_total(cells, state, tally, n, k)
     row.chance[k] = 0.0
 
 
-@routine
+@inline
 def weigh(
     rng: Generator,
     cells: Cells,
@@ -214,10 +209,10 @@ def share_out(rng: Generator, cells: Cells, shares: Shares, row: Row, n: int) ->
                 add_multinomial(rng, times, menu.masses[:slots], menu.rates[t], row.amounts)
             t += 1
         for a in range(slots):
-            if row.amounts[a]:
-                k, amount = row.active[a], row.amounts[a]
-                chance = row.chance[menu.source[k], cells.view_of[d]] if cells.binary else 0.0
-                for _ in range(amount if chance else 0):
-                    amount += rng.logseries(chance) - 1
-                i, row.amounts[a] = enter(shares, i, d, k, amount), 0
+            k, amount, row.amounts[a] = row.active[a], row.amounts[a], 0
+            chance = row.chance[menu.source[k], cells.view_of[d]] if cells.binary else 0.0
+            for _ in range(amount if chance else 0):
+                amount += rng.logseries(chance) - 1
+            enter(shares, i, d, k, amount)
+            i += amount > 0  # an empty entry is written over, which is quicker than a branch
     shares.ends[n] = i
