@@ -12,6 +12,7 @@ from bayeszoo.datasets.numbers import MISSING
 from bayeszoo.errors import InputError, notify
 
 _NO_LABEL = frozenset(MISSING) - {"na", "none"}  # these two also name regions and treatments
+_TYPESET = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 
 
 def spelling(label: Any) -> str:
@@ -91,20 +92,16 @@ def identifiers(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
             f"Column {cells.name!r} has no label in row {row!r} ({empty.sum():,} in all); fill or "
             "drop such rows, and mind that pandas reads the label NA as missing."
         )
-    labels = {
-        text: text if isinstance(f, str) else f for f, text in zip(found, spelt, strict=False)
-    }
+    labels = {s: s if isinstance(f, str) else f for f, s in zip(found, spelt, strict=False)}
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        order = [
-            text for text in dict.fromkeys(map(spelling, cells.cat.categories)) if text in labels
-        ]
+        order = [s for s in dict.fromkeys(map(spelling, cells.cat.categories)) if s in labels]
     elif all(text.isdecimal() and text == str(int(text)) for text in labels):
         order = sorted(labels, key=int)
     else:
         order = sorted(labels)
     by_case: dict[str, str] = {}
     for text in order:
-        if (other := by_case.setdefault(text.casefold(), text)) != text:
+        if (other := by_case.setdefault(text.casefold().translate(_TYPESET), text)) != text:
             notify(f"Column {cells.name!r} has both {other!r} and {text!r}; they are kept apart.")
             break
     index = pd.Index([labels[text] for text in order], name=cells.name, tupleize_cols=False)
