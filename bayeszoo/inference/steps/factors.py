@@ -8,8 +8,9 @@ from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import Counts
 from bayeszoo.inference.graph import Point
-from bayeszoo.inference.kernels.factors.chain import Chain, Schedule, warmed
+from bayeszoo.inference.kernels.factors.chain import Chain, Schedule
 from bayeszoo.inference.kernels.factors.state import Cells, State
+from bayeszoo.inference.kernels.factors.warming import warmed
 from bayeszoo.inference.steps.factor_graph import FactorGraph, rate_of
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.likelihood_step import LikelihoodStep
@@ -51,10 +52,8 @@ class FactorStep(LikelihoodStep[FactorGraph]):
         self._tune = tune
 
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:
-        """Every other chain has no features; the rest have many, given to rows at random."""
-        rows, features = decoded["z"].shape
-        shares = 0.2 * (np.arange(features) < 30) * (chain % 2)
-        return {"z": (rng.random((rows, features)) < shares).astype(decoded["z"].dtype)}
+        """No features yet: while tuning, each chain meets the counts in an order of its own."""
+        return {}
 
     def _cells(self) -> Cells:
         values, terms = self.observed.astype(float, copy=False), self.terms
@@ -93,10 +92,7 @@ class FactorStep(LikelihoodStep[FactorGraph]):
         values, cells = self.terms | decoded, self._cells()
         state = self._state(values, len(cells.widths))
         prior = self.graph.prior.make(self.graph, values)
-        if first and self.tuning:
-            z = state.z[:, : state.features].copy()
-            prior.begin(self.rng, z)
-            state.z[:, : state.features] = z
+        if first and self.tuning and not decoded["z"].any():
             self._chain = warmed(self.rng, cells, state, prior, self._tune * self.cycles // 6)
         else:
             self._chain = Chain(self.rng, cells, state, prior)

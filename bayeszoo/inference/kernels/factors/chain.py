@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.factors import gaps, loadings, pairs, rows
-from bayeszoo.inference.kernels.factors.pairs import Pair, make_pair
+from bayeszoo.inference.kernels.factors.deals import NEW, Pair, make_pair
 from bayeszoo.inference.kernels.factors.prior import Odds, Prior
 from bayeszoo.inference.kernels.factors.state import (
     Cells,
@@ -98,7 +98,7 @@ class Chain:
     def __init__(self, rng: Generator, cells: Cells, state: State, prior: Prior) -> None:
         self.rng, self.cells, self.state, self.prior = rng, cells, state, prior
         self._shares, self._tally = make_shares(cells, len(state.shape)), make_tally(cells, state)
-        self._row, self._pair = make_row(cells, state), make_pair(cells)
+        self._row, self._pair = make_row(cells, state), make_pair(cells, len(state.shape))
         longest = int(np.diff(self._shares.starts).max())
         entries = (np.empty(longest, part.dtype) for part in self._shares[2:])
         self._room = Shares(*self._shares[:2], *entries)  # type: ignore[call-arg]
@@ -124,7 +124,7 @@ class Chain:
         proposed, slots = z.copy(), pair.slots[pair.slots < self.state.features]
         for side, slot in enumerate(pair.slots):
             if slot < self.state.features:
-                proposed[:, slot] = pair.takes[1] >> side & 1
+                proposed[:, slot] = pair.takes[NEW] >> side & 1
         prior, log_prior_ratio = self.prior.refit(self.rng, z, proposed, slots)
         if -self.rng.exponential() < log_ratio + log_prior_ratio:
             self.prior = prior
@@ -148,17 +148,3 @@ class Chain:
         _draw_loadings(self.rng, self.cells, self.state, self._tally)
         if self.prior.redraw_rows(self.rng, self.cells, self.state):
             self._share()
-
-
-def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int) -> Chain:
-    """A chain that has met its counts a few at a time.
-
-    Thinning tempers the posterior: with few counts a row changes its features freely, and a sweep
-    costs little. `effort` is the number of cycles on each share of the counts.
-    """
-    for share in (0.1, 0.15, 0.22, 0.33, 0.5, 0.7):
-        chain = Chain(rng, cells.thinned(rng, share), state, prior)
-        for _ in range(-(-effort // 4)):
-            chain.draw(4, Schedule(pairs=8))
-        prior = chain.prior
-    return Chain(rng, cells, state, prior)
