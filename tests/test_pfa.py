@@ -73,10 +73,8 @@ def test_recovers_the_planted_features(name, example_fit):
     expected = fit.expected()
     assert expected.index.equals(PLANTED.data.index)
     assert list(expected.columns) == list(PLANTED.data.columns)
-    assert (
-        abs(expected - PLANTED.rates).mean(axis=None)
-        < 0.25 * abs(PLANTED.data - PLANTED.rates).mean(axis=None) + 0.1
-    )
+    error, noise = (abs(x - PLANTED.rates).mean(axis=None) for x in (expected, PLANTED.data))
+    assert error < noise / 3
 
 
 def test_intervals_cover_the_planted_loadings(fit):

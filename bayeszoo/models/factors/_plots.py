@@ -1,6 +1,7 @@
 """Pictures of a factorised matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +18,23 @@ from bayeszoo.models.factors._metrics import RowSums
 if TYPE_CHECKING:
     from bayeszoo.models.factors._fit import FactorFit
 
-_MOST_LABELS = 65
+_PITCH, _MARGIN, _WIDEST = 0.085, 3.8, 15  # inches: a label across, all but the map, and a figure
 
 
 def short(label: Any, width: int) -> str:
     """A label on one line, cut to this many characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+@contextmanager
+def _roomy(ax: Axes | None, features: int, across: int) -> Iterator[np.ndarray]:
+    """A canvas that, unless it is the user's, grows with a heat map's labels."""
+    with canvas(ax) as axes:
+        if ax is None:
+            size = np.maximum((_MARGIN + _PITCH * across, 1.5 + 0.14 * features), (7, 3))
+            figure_of(axes).set_size_inches(*np.minimum(size, _WIDEST))
+        yield axes
 
 
 def heat_map(
@@ -34,7 +45,8 @@ def heat_map(
     image = ax.imshow(shown, aspect="auto", interpolation="nearest", **style)
     ax.figure.colorbar(image, ax.inset_axes((1.02, 0, 0.025, 1))).set_label(legend)
     ax.spines[:].set_visible(False)
-    ticks = range(0, len(xs), -(-len(xs) // _MOST_LABELS) or 1)
+    most = max(round((figure_of(np.array([ax])).get_figwidth() - _MARGIN) / _PITCH), 10)
+    ticks = range(0, len(xs), -(-len(xs) // most) or 1)
     ax.set_xticks(ticks, [short(xs[t], 24) for t in ticks], rotation=90, fontsize=5.5)
     ax.set_yticks(range(len(ys)), [short(y, 44) for y in ys], fontsize="x-small")
     if not len(ys):
@@ -49,7 +61,7 @@ def features(fit: MatrixFit, n: int, names: Names, ax: Axes | None) -> Figure:
     values = table.to_numpy()
     reach, signed = np.abs(values).max(initial=1e-9), (values < 0).any()
     style = {"cmap": "RdBu_r" if signed else "Blues", "vmin": -reach * signed, "vmax": reach}
-    with canvas(ax) as axes:
+    with _roomy(ax, *values.shape) as axes:
         heat_map(axes[0, 0], values, list(table.index), list(labels), "loading", **style)
         axes[0, 0].set(xlabel=str(table.columns.name or "column"), ylabel="feature")
     return figure_of(axes)
@@ -62,7 +74,7 @@ def activations(fit: "FactorFit", names: Names, ax: Axes | None) -> Figure:
     table = table.iloc[np.lexsort((*~has.T[::-1], -has.sum(1)))]
     labels = [f"{name}: {top}" for name, top in fit._heaviest(names=names).items()]
     style = {"cmap": "Blues", "vmin": 0, "vmax": 1}
-    with canvas(ax) as axes:
+    with _roomy(ax, *table.T.shape) as axes:
         heat_map(axes[0, 0], table.to_numpy().T, labels, list(table.index), "probability", **style)
         axes[0, 0].set(xlabel=str(table.index.name or "row"), ylabel="feature: its top columns")
     return figure_of(axes)
