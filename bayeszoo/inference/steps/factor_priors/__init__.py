@@ -7,8 +7,9 @@ Each module has `describe(graph, z)`, which offers the prior's variables to the 
 from types import ModuleType
 
 from bayeszoo import distributions
-from bayeszoo.inference.steps.factor_priors import buffet
+from bayeszoo.inference.steps.factor_priors import buffet, markov
 
 PRIORS: dict[type, ModuleType] = {
     distributions.Buffet: buffet,
+    distributions.MarkovBuffet: markov,
 }
