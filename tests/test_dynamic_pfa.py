@@ -43,7 +43,8 @@ def test_recovers_the_planted_switches(fit):
     true = true.assign(feature=true["feature"].map(names))
     true["change"] = np.where(true["gained"], "gain", "loss")
     both = true.merge(fit.switches(), how="outer", on=["row", "feature", "change"])
-    assert len(both) == len(true) == 14
+    assert len(both.dropna()) == len(true) == 14
+    assert not (both["probability"][both["true"].isna()] > 0.9).any()
     assert (both["year"] == both["true"]).sum() >= 12
     assert both["true"].between(both["low"], both["high"]).sum() >= 12
 
@@ -117,9 +118,12 @@ def forward(fit, draw, rows):
     on = np.where(states, stay[used], gain[used])[:, None]
     moves = np.log(np.where(states, on, 1 - on)).sum(-1)
     rates = states @ np.exp(fit._log_loadings[draw, used]) + fit._kept("bias")[draw]
-    logs = np.where(states.any(1), -np.inf, 0)
+    logs, spare = np.where(states.any(1), -np.inf, 0), 0
     for *x, size in rows.to_numpy():
-        logs = logsumexp(logs[:, None] + moves, axis=0) + np.log1p(-gain[~used]).sum()
+        logs = logsumexp(logs[:, None] + moves, axis=0)
+        spare = spare * stay[~used] + (1 - spare) * gain[~used]
+        if not np.isnan(x).all():
+            logs, spare = logs + np.log1p(-spare).sum(), 0
         logs += np.nansum(stats.bernoulli.logpmf(x, -np.expm1(-size * rates)), axis=1)
     return logsumexp(logs)
 
@@ -138,12 +142,12 @@ def test_the_particle_filter_comes_close_to_the_forward_pass():
     assert fit.quantities()["n_features"].min() > 6
     filtered, error = fit._series_log_likelihood(fit.data), fit.likelihood_error()
     fit.beam = 2**12
-    assert fit.likelihood_error() == 0 < error < 0.1
-    assert filtered == pytest.approx(fit._series_log_likelihood(fit.data), abs=0.25)
+    assert fit.likelihood_error() == 0 < error < 0.05
+    assert filtered == pytest.approx(fit._series_log_likelihood(fit.data), abs=0.1)
 
 
 def test_backtest_scores_the_final_years_without_seeing_them(awkward):
-    with pytest.warns(bz.InputWarning):
+    with pytest.warns(bz.FitWarning, match="refit"):
         table = awkward.backtest(2)
     assert list(table.loc[3, "ahead"].items()) == [(2040, 1), (2045, 2)]
     assert table["score"].mean() < awkward.score(awkward.data.loc[table.index]).mean() - 1

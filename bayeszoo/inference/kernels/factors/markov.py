@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from bayeszoo.inference.kernels.factors.prior import Odds, Prior
-from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.factors import switching
 from bayeszoo.inference.kernels.factors.paths import START, redraw_paths
+from bayeszoo.inference.kernels.factors.prior import Odds, Prior
+from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
 from bayeszoo.inference.kernels.factors.switching import GAIN, LOSS, Switching
 from bayeszoo.inference.kernels.jit import Floats, Ints
 

@@ -4,11 +4,11 @@ One year at a time, a decade of a feature could go only by passing through far w
 """
 
 import numpy as np
-from bayeszoo.inference.kernels.factors.state import Cells, Flags
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import shuffle
 from bayeszoo.inference.kernels.factors.series import Series, gather, log_year
+from bayeszoo.inference.kernels.factors.state import Cells, Flags
 from bayeszoo.inference.kernels.hidden_markov import filter_forward, sample_backward
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from bayeszoo.inference.kernels.factors.state import Cells, Flags
 
+from bayeszoo.inference.kernels.factors.state import Cells, Flags
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, simd
 from bayeszoo.inference.kernels.special import exp, log
 
