@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo.distributions import Counts, LogLoadings
 from bayeszoo.errors import InputError, check_count
-from bayeszoo.inference.graph import data_with_gaps
+from bayeszoo.inference.graph import data_with_gaps, plain_labels
 from bayeszoo.models.factors._matrix import Matrix
 
 MOST_FEATURES = 200
@@ -24,7 +24,8 @@ def coords(matrix: Matrix, truncation: int) -> dict[str, Any]:
     """The dimensions that all the models have."""
     check_count("truncation", truncation, 1, MOST_FEATURES)
     _check_loadings(truncation, "features", matrix)
-    rows = matrix.rows.to_flat_index()
+    # PyMC's own functions would take tuples for a second dimension.
+    rows = plain_labels(matrix.rows) if matrix.rows.nlevels > 1 else matrix.rows
     return {"row": rows, "column": matrix.columns, "feature": range(truncation)}
 
 
