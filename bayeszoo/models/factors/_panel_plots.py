@@ -68,7 +68,7 @@ def history(fit: "PanelFit", feature: str | None, names: Names, ax: Axes | None)
             own.set_ylabel(str(totals.index.name))
         for spare in axes.flat[len(maps) :]:
             spare.remove()
-        last = axes.flat[len(maps) - 1]
+        last = axes[0, -1]
         bar = last.figure.colorbar(last.images[-1], last.inset_axes((1.03, 0, 0.04, 1)))
         bar.set_label("probability")
     return figure_of(axes)
