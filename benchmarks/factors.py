@@ -36,7 +36,8 @@ def _our_sweep(table, sweeps):
     point |= step.disperse(point, 1, rng)
     point |= {name: value[-1] for name, value in step.run(point, 1, sweeps // 4 + 1).items()}
     step.stop_tuning()
-    step.cycles, step.schedule = 1, step.schedule._replace(sweeps=1)
+    pairs = -(-step.schedule.pairs // step.schedule.sweeps)  # a sweep's share, rounded up
+    step.cycles, step.schedule = 1, step.schedule._replace(sweeps=1, pairs=pairs)
     last, seconds = timed(lambda: step.run(point, 1, sweeps))
     return seconds / sweeps, last["z"][0].any(0).sum()
 
@@ -136,4 +137,5 @@ def fits(names, folder, sizes, **settings):
             pd.to_pickle((name, table.iloc[:90, :60], None, compiling), path)
             subprocess.run([sys.executable, *command], cwd=_ROOT, check=True, capture_output=True)
             pd.to_pickle((name, table, loadings, options | settings), path)
-            measure(f"{name}: {label}", command, _ROOT, targets=(seconds, _MEGABYTES))
+            default = all(value is None for value in settings.values())
+            measure(f"{name}: {label}", command, _ROOT, targets=default and (seconds, _MEGABYTES))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.factors import gaps, loadings, pairs, rows
-from bayeszoo.inference.kernels.factors.pairs import Pair, make_pair
+from bayeszoo.inference.kernels.factors.deals import NEW, Pair, make_pair
 from bayeszoo.inference.kernels.factors.prior import Odds, Prior
 from bayeszoo.inference.kernels.factors.state import (
     Cells,
@@ -80,30 +80,30 @@ def _draw_loadings(rng: Generator, cells: Cells, state: State, tally: Tally) -> 
 
 
 @kernel
+def _log_likelihood(cells: Cells, state: State, tally: Tally) -> float:
+    return loadings.log_likelihood(cells, state, tally, np.empty(len(cells.view_of)))
+
+
+@kernel
 def _share(
     rng: Generator, cells: Cells, state: State, shares: Shares, tally: Tally, row: Row
-) -> float:
-    log_likelihood = rows.share_all(rng, cells, state, shares, tally, row)
+) -> None:
+    rows.share_all(rng, cells, state, shares, tally, row)
     recount(cells, state, shares, tally)
-    return log_likelihood
 
 
 class Chain:
-    """A state that moves, in place.
-
-    Attributes
-    ----------
-    log_likelihood
-        Of the data, as of the last draw.
-    """
+    """A state that moves, in place."""
 
     def __init__(self, rng: Generator, cells: Cells, state: State, prior: Prior) -> None:
         self.rng, self.cells, self.state, self.prior = rng, cells, state, prior
         self._shares, self._tally = make_shares(cells, len(state.shape)), make_tally(cells, state)
-        self._row, self._pair = make_row(cells, state), make_pair(cells)
+        self._row, self._pair = make_row(cells, state), make_pair(cells, len(state.shape))
         longest = int(np.diff(self._shares.starts).max())
         entries = (np.empty(longest, part.dtype) for part in self._shares[2:])
-        self._room = Shares(*self._shares[:2], *entries)  # type: ignore[arg-type]
+        self._room = Shares(*self._shares[:2], *entries)  # type: ignore[call-arg]
+        if self.log_likelihood == -math.inf:
+            raise ValueError("The chain has a count where none of its row's features gives a rate.")
         self._share()
 
     @property
@@ -111,18 +111,20 @@ class Chain:
         """A copy of the features' part of `state.z`."""
         return self.state.z[:, : self.state.features].copy()
 
+    @property
+    def log_likelihood(self) -> float:
+        """Of the data, as of the last draw."""
+        return _log_likelihood(self.cells, self.state, self._tally)
+
     def _share(self) -> None:
-        work = self._shares, self._tally, self._row
-        self.log_likelihood = _share(self.rng, self.cells, self.state, *work)
-        if self.log_likelihood == -math.inf:
-            raise ValueError("The chain has a count where none of its row's features gives a rate.")
+        _share(self.rng, self.cells, self.state, self._shares, self._tally, self._row)
 
     def _judge(self, log_ratio: float) -> None:
         pair, z = self._pair, self.z
         proposed, slots = z.copy(), pair.slots[pair.slots < self.state.features]
         for side, slot in enumerate(pair.slots):
             if slot < self.state.features:
-                proposed[:, slot] = pair.takes[1] >> side & 1
+                proposed[:, slot] = pair.takes[NEW] >> side & 1
         prior, log_prior_ratio = self.prior.refit(self.rng, z, proposed, slots)
         if -self.rng.exponential() < log_ratio + log_prior_ratio:
             self.prior = prior
@@ -144,19 +146,5 @@ class Chain:
         for _ in range(cycles):
             self.cycle(schedule)
         _draw_loadings(self.rng, self.cells, self.state, self._tally)
-        self.prior.redraw_rows(self.rng, self.cells, self.state)
-        self._share()
-
-
-def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int) -> Chain:
-    """A chain that has met its counts a few at a time.
-
-    Thinning tempers the posterior: with few counts a row changes its features freely, and a sweep
-    costs little. `effort` is the number of cycles on each share of the counts.
-    """
-    for share in (0.1, 0.15, 0.22, 0.33, 0.5, 0.7):
-        chain = Chain(rng, cells.thinned(rng, share), state, prior)
-        for _ in range(-(-effort // 4)):
-            chain.draw(4, Schedule(pairs=8))
-        prior = chain.prior
-    return Chain(rng, cells, state, prior)
+        if self.prior.redraw_rows(self.rng, self.cells, self.state):
+            self._share()
