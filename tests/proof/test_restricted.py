@@ -147,7 +147,8 @@ def test_each_move_agrees_with_enumeration(f, move, bias):
 
     every, log_likelihood = factors.log_likelihoods(MIXED, bias=bias)
     exact = softmax(log_prior(every, f) + log_likelihood)
-    drawn = factors.chains_of_z(factors.fixed_model(MIXED, prior, bias=bias), MOVES[move], 1000)
+    draws = 3000 if move == "pairs" else 1000  # it must visit some rare z often enough to be judged
+    drawn = factors.chains_of_z(factors.fixed_model(MIXED, prior, bias=bias), MOVES[move], draws)
     for own, values in zip(summaries(drawn), summaries(every), strict=True):
         truth = exact @ values  # some are all but certain, and so have no Monte Carlo error
         assert abs(own.mean() - truth) < 1e-4 or z_against(own, truth) < LIMIT
