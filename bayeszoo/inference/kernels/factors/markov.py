@@ -11,7 +11,7 @@ from bayeszoo.inference.kernels.factors import switching
 from bayeszoo.inference.kernels.factors.paths import START, redraw_paths
 from bayeszoo.inference.kernels.factors.prior import Odds, Prior
 from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
-from bayeszoo.inference.kernels.factors.switching import GAIN, LOSS, Switching
+from bayeszoo.inference.kernels.factors.switching import GAIN, LOSS, OFF, ON, Switching
 from bayeszoo.inference.kernels.jit import Floats, Ints
 
 
@@ -20,7 +20,6 @@ class MarkovPrior(Prior):
     """Each feature has its own chances of a gain and of a loss, which all series share."""
 
     rates: Switching
-    block: int = 2  # how many features' paths are redrawn together
 
     def __post_init__(self) -> None:
         follows = self.rates.follows
@@ -37,8 +36,8 @@ class MarkovPrior(Prior):
         moves = np.empty((len(logs), 3, 2))
         moves[:, 0, 1], moves[:, 1, 0] = logs.T
         moves[:, 0, 0], moves[:, 1, 1] = np.log(-np.expm1(logs.T))
-        moves[:, START] = logs[:, ::-1] - np.logaddexp(*logs.T)[:, None]
-        moves[:, START] = moves[:, self.rates.initial]
+        stationary = logs[:, ::-1] - np.logaddexp(*logs.T)[:, None]
+        moves[:, START] = (moves[:, OFF], moves[:, ON], stationary)[self.rates.initial]
         return moves
 
     def odds(self) -> Odds:
@@ -73,10 +72,10 @@ class MarkovPrior(Prior):
         return other, new - old
 
     def redraw_rows(self, rng: Generator, cells: Cells, state: State) -> bool:
-        """Redraw each series' paths of the used features."""
+        """Redraw each series' paths of the used features, two at a time."""
         used = np.flatnonzero(state.z[:, : state.features].any(0))
         slots = np.append(used, np.arange(state.features, len(state.shape)))
         z, moves = state.z.take(slots, 1), self._moves()[used]
-        redraw_paths(rng, cells, self._edges, z, state.loadings[slots], moves, self.block)
+        redraw_paths(rng, cells, self._edges, z, state.loadings[slots], moves, 2)
         state.z[:, slots] = z
         return True
