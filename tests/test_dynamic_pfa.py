@@ -128,11 +128,12 @@ def forward(fit, draw, rows):
     return logsumexp(logs)
 
 
-def test_a_series_likelihood_sums_over_its_paths(awkward):
+def test_a_series_likelihood_sums_over_its_paths(awkward, monkeypatch):
+    monkeypatch.setattr(awkward, "beam", 2**12)
     own = awkward._series_log_likelihood(awkward.data)
     for draw, series in itertools.product((0, 59), (0, 1, 5)):
         exact = forward(awkward, draw, awkward.data.loc[series])
-        assert own[draw, series] == pytest.approx(exact, abs=1e-3)
+        assert own[draw, series] == pytest.approx(exact, abs=1e-4)
     assert list(awkward.loo(unit="row").elpd_i["row"]) == list(range(12))
 
 

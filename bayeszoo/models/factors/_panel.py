@@ -30,6 +30,8 @@ class MarkovFit(FactorFit):
     A "year" is the panel's step, however long that is.
     """
 
+    beam = 64  # a series' errors add up over its years
+
     @cached_property
     def _labels(self) -> pd.Index:
         """The series."""
