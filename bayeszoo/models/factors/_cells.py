@@ -160,9 +160,10 @@ class CellFit(Fit):
             raise InputError(f"The true values lack the fitted row {row!r}.")
         values = given.values[at]
         for i, d in np.argwhere(self._known & ~np.isnan(values) & (values != fitted.values))[:1]:
+            row, column = fitted.rows.tolist()[i], fitted.columns.tolist()[d]
             raise InputError(
-                f"Row {fitted.rows.tolist()[i]!r} was fitted with {fitted.values[i, d]:g} in column "
-                f"{fitted.columns.tolist()[d]!r}, but the true values have {values[i, d]:g}."
+                f"Row {row!r} was fitted with {fitted.values[i, d]:g} in column {column!r}, "
+                f"but the true values have {values[i, d]:g}."
             )
         return np.where(self._known, fitted.values, values)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -54,7 +54,8 @@ class PoissonFit(MatrixFit):
         }
         names = [rv.name for rv in self.model.free_RVs if not rv.ndim or rv.name == "loading_mean"]
         found |= {name: posterior[name] for name in names}
-        if "log_likelihood" in (stats := self.idata.children.get("sample_stats", {})):
+        stats: Any = self.idata.children.get("sample_stats", {})
+        if "log_likelihood" in stats:
             found["log_likelihood"] = stats["log_likelihood"]
         return found
 
@@ -140,8 +141,9 @@ class PoissonFit(MatrixFit):
 
     def _new(self, matrix: Matrix) -> NewRows:
         check_count("beam", self.beam, 1, WIDEST_BEAM)
-        shared = self._log_loadings, self._kept("size"), self._binary
-        return NewRows(matrix, self._row_prior(matrix), *self._backgrounds(matrix), *shared)
+        prior, size = self._row_prior(matrix), self._kept("size")
+        backgrounds, kind = self._backgrounds(matrix)
+        return NewRows(matrix, prior, backgrounds, kind, self._log_loadings, size, self._binary)
 
     def _new_z(self, matrix: Matrix, rng: np.random.Generator) -> np.ndarray:
         """(draw, row, slot) features of new rows: from `_row_prior`, given their known cells."""

@@ -67,14 +67,15 @@ class RowPrior:
             tails[:, k, 1:] = np.logaddexp(tails[:, k, 1:], on)
         return tails
 
-    def tables(self, draw: int, order: np.ndarray) -> tuple[np.ndarray, ...]:
+    def tables(self, draw: int, order: np.ndarray) -> dict[str, np.ndarray]:
         """The prior's fields of a `Draw`, with the slots in this `order`."""
         odds, weights = np.ascontiguousarray(self._odds(draw)[..., order]), self._weights(draw)
         off, on = (logsumexp(log_expit(o) + weights[:, None], axis=1) for o in (-odds, odds))
         by_count = np.zeros(0)
         if self.log_counts is not None:
             by_count = np.maximum(self.log_counts[draw] - self._tails[draw, 0], -_CERTAIN)
-        return odds, weights + log_expit(-odds).sum(-1), on - off, by_count
+        empty = weights + log_expit(-odds).sum(-1)
+        return {"log_odds": odds, "log_empty": empty, "rough_odds": on - off, "by_count": by_count}
 
     def draw(self, rng: np.random.Generator, draw: int, rows: int) -> np.ndarray:
         """(row, slot) features under one draw of the parameters."""
@@ -138,8 +139,8 @@ class NewRows:
             used = self.size[draw] > 0
             order = np.lexsort((-loadings.sum(1), ~used))
             loadings, backgrounds = loadings[order], np.array(self.backgrounds[draw], float)
-            prior = *self.prior.tables(draw, order), int(used.sum())
-            shared = Draw(loadings, backgrounds, charged @ loadings.T, *prior, luck[i])
+            costs, prior = charged @ loadings.T, self.prior.tables(draw, order)
+            shared = Draw(loadings, backgrounds, costs, used=int(used.sum()), luck=luck[i], **prior)
             chosen = np.empty_like(z[i])
             sum_patterns(rows, shared, beam, picks[i], out[i], chosen)
             out[i] -= np.einsum("nd,nd->n", charged, backgrounds[rows.kind])
