@@ -33,11 +33,12 @@ class FactorStep(LikelihoodStep[FactorGraph]):
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {"log_likelihood": (np.float64, [])}
     default_tune_steps = 250
     default_draws = 500
-    schedule = Schedule()
 
     def __init__(self, vars: list[Any], *, graph: FactorGraph, model: pm.Model) -> None:
         super().__init__(vars, graph=graph, model=model)
-        self.cycles = 2 if (self.observed > 0).sum() < 200_000 else 1
+        filled = max(int((self.observed > 0).sum()), 1)
+        self.cycles = int(np.clip(80_000 // filled, 1, 3))
+        self.schedule = Schedule(sweeps=2 if filled < 400_000 else 1)
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> FactorGraph | None:

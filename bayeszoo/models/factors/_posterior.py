@@ -72,7 +72,9 @@ class PoissonFit(MatrixFit):
 
     def longest_run(self) -> int:
         """Chains that settled on different features stay there, however long they run."""
-        return 4
+        if (self.matrix.values > 0).sum() <= 10_000:
+            return 16
+        return 4 if self.diagnose().max_rhat < 1.05 else 2
 
     @cached_property
     def _binary(self) -> bool:
