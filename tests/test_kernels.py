@@ -32,6 +32,25 @@ def test_vector_functions_match_the_standard_ones():
         assert exp(-np.inf) == 0
 
 
+@numba.njit
+def poisson_draws(rng, rate, positive):
+    return np.array(
+        [
+            draws.positive_poisson(rng, rate) if positive else draws.poisson(rng, rate)
+            for _ in range(20_000)
+        ]
+    )
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("rate", [0.01, 3.0, 19.0, 21.0, 5000.0])
+def test_poisson_draws(rate, positive):
+    rng, law = np.random.default_rng(0), stats.poisson(rate)
+    drawn, cut = poisson_draws(rng, rate, positive), law.cdf(positive - 1)
+    uniform = (law.cdf(drawn) - rng.random(len(drawn)) * law.pmf(drawn) - cut) / (1 - cut)
+    assert stats.kstest(uniform, "uniform").pvalue > 1e-3
+
+
 @pytest.mark.parametrize("half_width", [0.01, 0.5, 8.0])
 def test_normal_interval(half_width):
     interval = numba.vectorize(lambda centre, half: special.log_normal_interval(centre, half))

@@ -2,16 +2,17 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy.special import logsumexp, softmax
 
 import bayeszoo as bz
-from bayeszoo.distributions import Buffet
+from bayeszoo.distributions import Buffet, Counts, LogLoadings
 from bayeszoo.inference.kernels.factors.buffet import BuffetPrior
 from bayeszoo.inference.kernels.factors.chain import Schedule
 from tests.proof import factors
 from tests.proof.factors import MOVES, count_model, hidden, statistics
-from tests.proof.harness import LIMIT, joint_test, z_against
+from tests.proof.harness import LIMIT, joint_test, z_against, z_between
 
 EVERY = Schedule(sweeps=2, pairs=3, restarts=0.5)
 CASES = {
@@ -32,7 +33,7 @@ def shifts_of(options, schedule, masked, count):
     model = count_model(**options)
     (step,) = bz.steps_for(model)
     assert set(step.vars) == set(model.value_vars)
-    step.schedule = schedule
+    step.schedule, step.cycles = schedule, 2
     hide = hidden(columns=options.get("columns", 5)) if masked else None
     return joint_test(model, step, statistics, hide=hide, count=count, steps=2)
 
@@ -110,3 +111,77 @@ def test_split_merge_alone_agrees_with_enumeration():
     drawn = factors.chains_of_z(factors.fixed_model(MIXED, unit_buffet, bias=0), MOVES["pairs"])
     for own, values in zip(summaries(drawn), summaries(every), strict=True):
         assert z_against(own, softmax(log_joint) @ values) < LIMIT
+
+
+def test_a_hand_written_graph_keeps_its_joint_distribution():
+    with pm.Model() as model:
+        z = Buffet("z", pm.Gamma("alpha", 4, 2), shape=(6, 4))
+        rate = z @ pm.Gamma("loadings", 0.8, 1.5, shape=(4, 5)) + pm.Exponential("bias", 3, shape=5)
+        pm.Poisson("x", rate, observed=pytensor.shared(np.ones((6, 5), "int64")))
+    (step,) = bz.steps_for(model)
+    step.cycles = 1
+    shifts, moved = joint_test(model, step, statistics, count=600, steps=2)
+    assert set(moved) == {value.name for value in model.value_vars}
+    assert max(shifts.values()) < LIMIT, shifts
+
+
+def edited(edit):
+    with pm.Model() as model:
+        z = Buffet("z", 1.0, np.arange(3) < 3 - (edit == "gated"), shape=(3, 2))
+        mean = pm.LogNormal("mean", 0, 0.5)
+        loadings = pm.math.exp(LogLoadings("log_loadings", 2.0, mean, shape=(2, 3)))
+        bias = pm.Gamma("bias", 2, [4, 8, 2] if edit == "by column" else 4, shape=3)
+        rate = (
+            z @ loadings
+            + bias
+            + {"twice": bias, "mean again": mean + np.zeros(3)}.get(edit, 0 * np.ones(3))
+        )
+        if edit in model.named_vars:
+            pm.Potential("tilt", -(model[edit] ** 2).sum())
+        Counts("x", rate, observed=MIXED)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("edit", "left"),
+    [
+        ("none", set()),
+        ("by column", {"bias"}),
+        ("twice", {"bias"}),
+        ("bias", {"bias"}),
+        ("mean again", {"mean"}),
+        ("log_loadings", {"log_loadings", "mean"}),
+        ("z", {"z", "log_loadings", "mean", "bias"}),
+        ("gated", {"z", "log_loadings", "mean", "bias"}),
+    ],
+)
+def test_the_step_leaves_what_it_does_not_account_for(edit, left):
+    model = edited(edit)
+    ours = [step for step in bz.steps_for(model) if step.name == "factors"]
+    claimed = {model.values_to_rvs[value].name for step in ours for value in step.vars}
+    assert {rv.name for rv in model.free_RVs} - claimed == left
+
+
+@pytest.mark.slow
+def test_beside_nuts_it_agrees_with_pymcs_own_samplers():
+    model, settings = edited("twice"), {"chains": 2, "random_seed": 1, "progressbar": False}
+    ours = bz.sample(model, 1500, tune=300, **settings)["posterior"]
+    with model:
+        flips = pm.BinaryGibbsMetropolis([model["z"]])
+        theirs = pm.sample(2500, tune=300, step=flips, cores=1, **settings)["posterior"]
+    for name in ("z", "log_loadings", "bias", "mean"):
+        first, second = (p[name].sum(p[name].dims[2:]) for p in (ours, theirs))
+        assert z_between(first, second) < LIMIT
+
+
+def test_pm_sample_makes_the_same_draws():
+    model, settings = edited("none"), {"tune": 12, "chains": 1, "random_seed": 3}
+    ours = bz.sample(model, 20, initvals={}, progressbar=False, **settings)
+    theirs = pm.sample(20, step=bz.steps_for(model), model=model, progressbar=False, **settings)
+    assert (ours["posterior"]["z"].values == theirs["posterior"]["z"].values).all()
+    for name in ("posterior/mean", "sample_stats/log_likelihood"):
+        assert ours[name].values == pytest.approx(theirs[name].values)
+    last = {v.name: ours["posterior"][v.name].values[0, -1] for v in model.free_RVs}
+    rate = last["z"] @ np.exp(last["log_loadings"]) + last["bias"]
+    graphs = pm.logp(pm.Poisson.dist(rate), MIXED).sum().eval(mode="FAST_COMPILE")
+    assert ours["sample_stats/log_likelihood"].values[0, -1] == pytest.approx(graphs)
