@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 from scipy.special import logsumexp, softmax
 
@@ -113,16 +112,24 @@ def test_split_merge_alone_agrees_with_enumeration():
         assert z_against(own, softmax(log_joint) @ values) < LIMIT
 
 
-def test_a_hand_written_graph_keeps_its_joint_distribution():
+def hand_written(likelihood):
     with pm.Model() as model:
-        z = Buffet("z", pm.Gamma("alpha", 4, 2), shape=(6, 4))
-        rate = z @ pm.Gamma("loadings", 0.8, 1.5, shape=(4, 5)) + pm.Exponential("bias", 3, shape=5)
-        pm.Poisson("x", rate, observed=pytensor.shared(np.ones((6, 5), "int64")))
-    (step,) = bz.steps_for(model)
-    step.cycles = 1
-    shifts, moved = joint_test(model, step, statistics, count=600, steps=2)
+        z = Buffet("z", pm.Gamma("alpha", 4, 2), shape=(3, 4))
+        rate = z @ pm.Gamma("loadings", 0.8, 1.5, shape=(4, 3)) + pm.Exponential("bias", 3, shape=3)
+        likelihood("x", rate, observed=pm.Data("cells", MIXED))
+    return model
+
+
+def test_a_hand_written_graph_keeps_its_joint_distribution():
+    (step,) = bz.steps_for(model := hand_written(Counts))
+    shifts, moved = joint_test(model, step, statistics, count=600, steps=1)
     assert set(moved) == {value.name for value in model.value_vars}
     assert max(shifts.values()) < LIMIT, shifts
+    ours, pymcs = (
+        bz.sample(hand_written(kind), 5, tune=5, chains=1, random_seed=1)["posterior"]
+        for kind in (Counts, pm.Poisson)
+    )
+    assert ours.dataset.equals(pymcs.dataset)
 
 
 def edited(edit):

@@ -18,6 +18,7 @@ from bayeszoo.inference.kernels.factors.state import (
     make_shares,
     make_tally,
     recount,
+    with_room,
 )
 from bayeszoo.inference.kernels.factors.tokens import Row, make_row
 from bayeszoo.inference.kernels.jit import Floats, kernel
@@ -99,9 +100,7 @@ class Chain:
         self.rng, self.cells, self.state, self.prior = rng, cells, state, prior
         self._shares, self._tally = make_shares(cells, len(state.shape)), make_tally(cells, state)
         self._row, self._pair = make_row(cells, state), make_pair(cells, len(state.shape))
-        longest = int(np.diff(self._shares.starts).max())
-        entries = (np.empty(longest, part.dtype) for part in self._shares[2:])
-        self._room = Shares(*self._shares[:2], *entries)  # type: ignore[call-arg]
+        self._room = with_room(self._shares.starts, np.diff(self._shares.starts).max())
         if self.log_likelihood == -math.inf:
             raise ValueError("The chain has a count where none of its row's features gives a rate.")
         self._share()

@@ -103,8 +103,13 @@ def make_shares(cells: Cells, slots: int) -> Shares:
     """Room for any sharing of the counts."""
     most = np.full(len(cells.counts), slots) if cells.binary else np.minimum(cells.counts, slots)
     starts = by_row(cells, most) + np.arange(len(cells.starts))  # a spare entry in each row
-    entries = (np.empty(starts[-1], kind) for kind in (np.uint32, np.uint16, np.int32))
-    return Shares(starts, starts[:-1].copy(), *entries)
+    return with_room(starts, starts[-1])
+
+
+def with_room(starts: Ints, entries: int) -> Shares:
+    """Rows that begin at `starts`, with nothing entered."""
+    room = np.empty(entries, np.uint32), np.empty(entries, np.uint16), np.empty(entries, np.int32)
+    return Shares(starts, starts[:-1].copy(), *room)
 
 
 def make_tally(cells: Cells, state: State) -> Tally:

@@ -31,7 +31,7 @@ def _split_some(rng: Generator, state: State, prior: Prior) -> Prior:
     """Split features by columns into unused slots, whatever the posterior says."""
     sizes = state.z[:, : state.features].sum(0)
     hosts = rng.permutation(np.flatnonzero(sizes > 1))[:_MOST_SPLITS]
-    for host, guest in zip(hosts, np.flatnonzero(sizes == 0), strict=False):
+    for host, guest in zip(hosts, np.flatnonzero(sizes == 0).tolist(), strict=False):
         if refitted := _forced(rng, state, prior, host, guest, state.z[:, [host, host]]):
             prior, share = refitted, rng.beta(0.5, 0.5, state.loadings.shape[1])
             state.loadings[[host, guest]] = state.loadings[host] * [1 - share, share]
@@ -44,7 +44,7 @@ def _drop_sums(rng: Generator, state: State, prior: Prior) -> Prior:
     With much data such a feature fits as well as its parts, and no move on two slots removes it.
     """
     sizes = state.z[:, : state.features].sum(0)
-    used = [k for k in np.argsort(sizes, kind="stable") if sizes[k]]
+    used = [k for k in np.argsort(sizes, kind="stable").tolist() if sizes[k]]
     for guest in used.copy():
         others, target = [k for k in used if k != guest], state.loadings[guest]
         if not others:
