@@ -7,10 +7,17 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.markov_buffet import MarkovBuffet
+from bayeszoo.distributions.restricted_buffet import (
+    NegativeBinomialBuffet,
+    RestrictedBuffet,
+    ThreeParameterBuffet,
+)
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
+from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 
 __all__ = [
@@ -24,10 +31,15 @@ __all__ = [
     "LinkedNormal",
     "LogGamma",
     "LogLoadings",
+    "LowRankNormal",
     "MarkovBuffet",
     "MultinomialMixture",
+    "NegativeBinomialBuffet",
+    "RestrictedBuffet",
     "ShiftedMixture",
     "Smooth",
+    "StableBeta",
     "Sticks",
+    "ThreeParameterBuffet",
     "stick_weights",
 ]
