@@ -10,16 +10,18 @@
 
 # %%
 import numpy as np
+from scipy.stats import poisson
 
 import bayeszoo as bz
 
 PATH = None
 MIN_EXPORTS = 0  # in dollars, 3e9 leaves about 125 real countries
+RUN = {"draws": 150, "tune": 150}  # a first look; {} samples until the fit is ok, or gives up
 
 if PATH:
     exports = bz.datasets.read(PATH, text=["country", "product"])
 else:
-    exports = bz.datasets.exports(countries=50, years=8)
+    exports = bz.datasets.exports(countries=36, years=6)
 names = exports.groupby("product")["name"].first() if "name" in exports else None
 exports.head()
 
@@ -38,12 +40,14 @@ bz.datasets.plot_triangle(matrix)
 # ## Capabilities
 #
 # `restricted_pfa` learns how many capabilities there are, and lets countries be as unequal as they
-# turn out to be. The Bernoulli link suits cells that are 0 or 1. We hide a twentieth of them, to
-# check the model on cells that it has not seen.
+# turn out to be. We hide a twentieth of the cells, to check the model on some that it has not seen.
+#
+# The short `RUN` is enough to see the capabilities, but not to trust their intervals, and the fit
+# says so.
 
 # %%
 hidden = np.random.default_rng(1).random(matrix.shape) < 0.05
-fit = bz.fit("restricted_pfa", matrix.mask(hidden), link="bernoulli", random_seed=1)
+fit = bz.fit("restricted_pfa", matrix.mask(hidden), **RUN, random_seed=1)
 fit
 
 # %% [markdown]
@@ -65,11 +69,13 @@ fit.plot(names=names)
 
 # %%
 rate, unseen = matrix.to_numpy()[~hidden].mean(), matrix.to_numpy()[hidden]
-constant = -np.log(np.where(unseen, rate, 1 - rate)).mean()
+constant = -poisson.logpmf(unseen, rate).mean()
 print(f"model {fit.perplexity(matrix)['log_perplexity']:.3f}, constant rate {constant:.3f}")
 
 # %% [markdown]
-# Countries that the model makes up should be as unequal in diversity as the given ones.
+# Countries that the model makes up should be as unequal in diversity as the given ones, with the
+# dots on the line. The simulated ones fail this check. They are more alike than the default law of
+# capabilities a country allows, which is made for the inequality of real trade; `f=` changes it.
 
 # %%
 fit.plot_row_sums()
@@ -81,7 +87,7 @@ fit.plot_row_sums()
 # This says what similar countries export; it does not say that a policy would work.
 
 # %%
-country = matrix.sum(axis=1).idxmax()
+country = fit.expected().where(fit.data == 0).max(axis=1).idxmax()  # the one with the best lead
 fit.suggest(country, 5, names=names)
 
 # %% [markdown]
@@ -92,7 +98,7 @@ fit.suggest(country, 5, names=names)
 
 # %%
 panel = bz.datasets.rca(exports, min_exports=MIN_EXPORTS)
-history = bz.fit("dynamic_pfa", panel, link="bernoulli", random_seed=1)
+history = bz.fit("dynamic_pfa", panel, **RUN, random_seed=1)
 history
 
 # %%

@@ -29,7 +29,7 @@ PRODUCTS = pd.DataFrame(
 ).set_index("product")
 """Each product's name, and the capability that it is planted to need."""
 
-_SHARES = np.array([0.45, 0.35, 0.35, 0.22, 0.18])  # of the countries, by capability
+_SHARES = np.array([0.28, 0.24, 0.2, 0.15, 0.13])  # how common each capability is
 
 
 def exports(
@@ -48,15 +48,14 @@ def exports(
     check_count("countries", countries, 2, 999)
     check_count("years", years, 1, 100)
     rng = np.random.default_rng(random_seed)
-    first = rng.random((countries, len(_SHARES))) < _SHARES
-    first[~first.any(axis=1), 0] = True
-    changes = rng.random(first.shape) < np.where(first, 0.1, 0.15)
-    changes[np.arange(countries), first.argmax(axis=1)] = False  # so that none is left with nothing
+    lasting = rng.multinomial(1, _SHARES, countries).astype(bool)
+    first = lasting | (rng.random(lasting.shape) < _SHARES / 2)
+    changes = ~lasting & (rng.random(first.shape) < np.where(first, 0.3, 0.12))
     when = rng.integers(1, max(years, 2), first.shape)
     has = first ^ (changes & (np.arange(years)[:, None, None] >= when))
     capable = has[..., pd.factorize(PRODUCTS["needs"])[0]]  # (year, country, product)
-    size = rng.normal(17, 0.8, (countries, 1)) + rng.normal(0, 0.8, len(PRODUCTS))
-    amounts = np.exp(size + rng.normal(0, np.where(capable, 0.5, 1.3)) - 3.5 * ~capable)
+    size = rng.normal(17, 0.6, (countries, 1)) + rng.normal(0, 0.8, len(PRODUCTS))
+    amounts = np.exp(size + rng.normal(0, np.where(capable, 0.45, 1.3)) - 3.5 * ~capable)
     labels = [range(FIRST_YEAR, FIRST_YEAR + years), [f"C{i + 1:03}" for i in range(countries)]]
     index = pd.MultiIndex.from_product(
         [*labels, PRODUCTS.index], names=["year", "country", "product"]
