@@ -59,7 +59,7 @@ def measure(label, arguments, folder, cold=False, targets=None):
 
 def _words(value):
     if isinstance(value, dict):
-        return [f"{key}={item}" for key, item in value.items()]
+        return [f"{key}={','.join(_words(item))}" for key, item in value.items()]
     return map(str, np.atleast_1d(value))
 
 
