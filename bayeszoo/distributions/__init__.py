@@ -9,9 +9,15 @@ from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.markov_buffet import MarkovBuffet
+from bayeszoo.distributions.restricted_buffet import (
+    NegativeBinomialBuffet,
+    RestrictedBuffet,
+    ThreeParameterBuffet,
+)
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
+from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 
 __all__ = [
@@ -28,8 +34,12 @@ __all__ = [
     "LowRankNormal",
     "MarkovBuffet",
     "MultinomialMixture",
+    "NegativeBinomialBuffet",
+    "RestrictedBuffet",
     "ShiftedMixture",
     "Smooth",
+    "StableBeta",
     "Sticks",
+    "ThreeParameterBuffet",
     "stick_weights",
 ]

@@ -7,9 +7,12 @@ Each module has `describe(graph, z)`, which offers the prior's variables to the 
 from types import ModuleType
 
 from bayeszoo import distributions
-from bayeszoo.inference.steps.factor_priors import buffet, markov
+from bayeszoo.inference.steps.factor_priors import buffet, markov, restricted
 
 PRIORS: dict[type, ModuleType] = {
     distributions.Buffet: buffet,
     distributions.MarkovBuffet: markov,
+    distributions.NegativeBinomialBuffet: restricted,
+    distributions.RestrictedBuffet: restricted,
+    distributions.ThreeParameterBuffet: restricted,
 }
