@@ -163,29 +163,31 @@ def trade(
     folder: Path,
     *,
     splits: int = 10,
-    draws: int = 150,
-    tune: int = 150,
+    draws: int = 60,
+    tune: int = 80,
     chains: int = 2,
     truncation: int = 40,
+    link: Literal["poisson", "bernoulli"] = "poisson",
     cores: int | None = None,
 ):
     """Five factor models and their peers: held-out perplexity and coherence on trade matrices.
 
     The folder holds exports_sitc2_4digit_1998_2000.csv.gz, with the columns country, product and
-    export_usd, and exports_hs_4digit_1962_1980_2017.csv.gz, which also has year.
+    export_usd, and exports_hs_4digit_1962_1980_2017.csv.gz, which also has year. The Poisson link
+    is the thesis's, and can give a 1 no more than a probability of 1/e.
     """
     from benchmarks import trade
 
     options = {"draws": draws, "tune": tune, "chains": chains, "truncation": truncation}
-    trade.compare(folder, splits, cores, **options)
+    trade.compare(folder, splits, cores, link=link, **options)
 
 
 @app.command
 def factors_text(
     *,
     splits: int = 2,
-    draws: int = 150,
-    tune: int = 150,
+    draws: int = 60,
+    tune: int = 80,
     chains: int = 2,
     truncation: int = 40,
     cores: int | None = None,

@@ -59,7 +59,7 @@ def _peer(name, truth, hidden):
 
 def _model(name, truth, hidden, **options):
     if name in BASELINES:
-        options.pop("truncation")
+        options = {key: options[key] for key in options if key not in ("truncation", "link")}
     fit, seconds = timed(
         lambda: bz.fit(name, truth.mask(hidden), cores=1, progressbar=False, **options)
     )
@@ -96,6 +96,7 @@ def held_out(label, truth, models, splits, cores, **options):
     print(
         f"\n{label}: {truth.shape[0]} x {truth.shape[1]:,}, {(truth != 0).mean(axis=None):.0%} "
         f"non-zero. Mean ± sd over {splits} splits, each hiding {_HIDDEN:.0%} of the cells. "
+        "Lower is better for perplexity and KS, and higher for coherence. "
         "Coherence is averaged over draws; that of means is of the listed features' mean loadings, "
         f"or of a peer's estimate. A peer's rate counts as at least {_LEAST_RATE}.\n"
     )
