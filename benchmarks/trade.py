@@ -25,7 +25,14 @@ _HIDDEN = 0.1
 _LEAST_RATE = 1e-3  # a point estimate can give a hidden count a rate of 0
 _CLOSE = 0.02  # as a share of the log perplexity
 _DIGITS = {"log_perplexity": 3, "perplexity": 3, "log_perplexity_nonzero": 3, "coherence": 1}
-_DIGITS |= {"coherence of means": 1, "row-sum KS": 3, "features": 1, "R-hat": 2, "CPU s": 1}
+_DIGITS |= {
+    "coherence of means": 1,
+    "row-sum KS": 3,
+    "features": 1,
+    "slots full": 2,
+    "R-hat": 2,
+    "CPU s": 1,
+}
 
 
 def matrices(folder):
@@ -71,6 +78,7 @@ def _model(name, truth, hidden, **options):
         found["features"] = fit.options["rank"]
     else:
         found["features"] = float(fit.quantities()["n_features"].mean())
+        found["slots full"] = fit.truncation().pressure  # as a share of the draws
         found["row-sum KS"] = fit.row_sums().distance
     return found | {"top": fit.top(8)["column"]}
 
