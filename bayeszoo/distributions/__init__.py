@@ -6,10 +6,12 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.noisy_or import NoisyOr
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
 from bayeszoo.distributions.sticks import Sticks, stick_weights
+from bayeszoo.distributions.stratified_buffet import StratifiedBuffet
 
 __all__ = [
     "Basis",
@@ -21,8 +23,10 @@ __all__ = [
     "LinkedNormal",
     "LogGamma",
     "MultinomialMixture",
+    "NoisyOr",
     "ShiftedMixture",
     "Smooth",
     "Sticks",
+    "StratifiedBuffet",
     "stick_weights",
 ]
