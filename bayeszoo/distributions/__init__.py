@@ -1,11 +1,13 @@
 """PyMC distributions that PyMC lacks."""
 
 from bayeszoo.distributions.buffet import Buffet
+from bayeszoo.distributions.counts import Counts, LogLoadings
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.linked_normal import LinkedNormal
 from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
+from bayeszoo.distributions.markov_buffet import MarkovBuffet
 from bayeszoo.distributions.noisy_or import NoisyOr
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
@@ -16,12 +18,15 @@ from bayeszoo.distributions.stratified_buffet import StratifiedBuffet
 __all__ = [
     "Basis",
     "Buffet",
+    "Counts",
     "CurveMixture",
     "DirichletMixture",
     "GaussianMixture",
     "Link",
     "LinkedNormal",
     "LogGamma",
+    "LogLoadings",
+    "MarkovBuffet",
     "MultinomialMixture",
     "NoisyOr",
     "ShiftedMixture",
