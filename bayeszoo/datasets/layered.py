@@ -15,12 +15,12 @@ PREVALENCE = pd.DataFrame(
 """By stratum, each feature's share of the patients: one is common, and the rest are enriched."""
 
 CHANCES = pd.DataFrame(
-    [[0.03] * 8, [0.85] * 4 + [0.0] * 4, [0.0] * 4 + [0.85] * 4],
+    [[0.05] * 8, [0.7] * 4 + [0.0] * 4, [0.0] * 4 + [0.7] * 4],
     pd.Index(["baseline", "simple", "advanced"], name="cause"),
 )
 """The chance that the baseline, or each meta-feature, gives a country each capability."""
 
-_META_SHARES = (0.55, 0.4)
+_META_SHARES = (0.5, 0.4)
 
 
 def _planted(rng: np.random.Generator, chances: np.ndarray, columns: int) -> Planted:
@@ -28,7 +28,7 @@ def _planted(rng: np.random.Generator, chances: np.ndarray, columns: int) -> Pla
     rows, features = chances.shape
     planted = capabilities(rows, columns, features, truth=True, random_seed=rng)
     planted.z[:] = (rng.random(chances.shape) < chances).astype(int)
-    planted.bias[:] *= 3  # so that a row with no features is seldom empty
+    planted.bias[:] *= 4  # so that a row with no features is seldom empty
     planted.data[:] = rng.poisson(planted.rates)
     return planted
 
@@ -47,7 +47,7 @@ def tumours(rows: int = 90, random_seed: Any = 0) -> Planted:
     return planted
 
 
-def economies(rows: int = 80, random_seed: Any = 0) -> tuple[Planted, pd.DataFrame]:
+def economies(rows: int = 100, random_seed: Any = 0) -> tuple[Planted, pd.DataFrame]:
     """Simulated exports of 64 products; and which countries have the meta-features of `CHANCES`."""
     check_count("rows", rows, 2)
     rng, misses = np.random.default_rng(random_seed), 1 - CHANCES.to_numpy()

@@ -24,8 +24,8 @@ from bayeszoo.inference.kernels.factors.state import Flags
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
 from bayeszoo.inference.kernels.laws import FIXED
 
-_ROUNDS = 1
-_EM_ROUNDS = 6
+_ROUNDS = 4  # of the second layer in an update; it is far cheaper than a sweep
+_EM_ROUNDS = 12
 _TRUST = 0.5  # the hits are not seen, so they say less about a weight than their number suggests
 
 
@@ -69,9 +69,7 @@ def _log_column(u: Flags, column: Flags, weights: Floats, log_scale: float) -> f
 
 
 @routine
-def _expect_hits(
-    layer: Layer, u: Flags, column: Flags, sizes: Floats, rates: Floats, hits: Floats
-) -> None:
+def _expect_hits(u: Flags, column: Flags, sizes: Floats, rates: Floats, hits: Floats) -> None:
     """Set `hits` to each cause's expected number, by EM on the `rates` of this column alone."""
     for m in range(len(rates)):
         rates[m] = 0.1
@@ -85,7 +83,7 @@ def _expect_hits(
                 for m in range(1, len(hits)):
                     hits[m] += inverse * rates[m] * u[n, m - 1]
         for m in range(len(hits)):
-            rates[m] = (layer.shape + hits[m]) / (1 + sizes[m])
+            rates[m] = hits[m] / (1 + sizes[m])
 
 
 @inline
@@ -114,9 +112,10 @@ def _refit(
     least, reach, ratio = alpha / len(log_scale), 1 + sizes.sum() * layer.shape / layer.rate, 0.0
     for k in slots:
         for sign, state in ((-1, z), (1, proposed)):
-            _expect_hits(layer, u, state[:, k], sizes, rates, hits)
+            _expect_hits(u, state[:, k], sizes, rates, hits)
             if layer.free_scale:
-                shape, rate = least + min(hits.sum(), 1), reach / max(hits.sum(), 1)
+                # However many the hits, the weights could make up for another scale.
+                shape, rate = least + hits.sum() ** 0.25, reach / max(hits.sum(), 1) ** 0.75
                 if sign > 0:
                     log_scale[k] = log_gamma(rng, shape) - math.log(rate)
                 at = log_scale[k]
