@@ -15,7 +15,7 @@ PREVALENCE = pd.DataFrame(
 """By stratum, each feature's share of the patients: one is common, and the rest are enriched."""
 
 CHANCES = pd.DataFrame(
-    [[0.05] * 8, [0.7] * 4 + [0.0] * 4, [0.0] * 4 + [0.7] * 4],
+    [[0.05] * 6, [0.75] * 3 + [0.0] * 3, [0.0] * 3 + [0.75] * 3],
     pd.Index(["baseline", "simple", "advanced"], name="cause"),
 )
 """The chance that the baseline, or each meta-feature, gives a country each capability."""
@@ -26,7 +26,7 @@ _META_SHARES = (0.5, 0.4)
 def _planted(rng: np.random.Generator, chances: np.ndarray, columns: int) -> Planted:
     """Counts from features that are on with these (row, feature) chances."""
     rows, features = chances.shape
-    planted = capabilities(rows, columns, features, truth=True, random_seed=rng)
+    planted = capabilities(rows, columns, features, strength=1.2, truth=True, random_seed=rng)
     planted.z[:] = (rng.random(chances.shape) < chances).astype(int)
     planted.bias[:] *= 4  # so that a row with no features is seldom empty
     planted.data[:] = rng.poisson(planted.rates)
@@ -48,9 +48,9 @@ def tumours(rows: int = 90, random_seed: Any = 0) -> Planted:
 
 
 def economies(rows: int = 100, random_seed: Any = 0) -> tuple[Planted, pd.DataFrame]:
-    """Simulated exports of 64 products; and which countries have the meta-features of `CHANCES`."""
+    """Simulated exports of 60 products; and which countries have the meta-features of `CHANCES`."""
     check_count("rows", rows, 2)
     rng, misses = np.random.default_rng(random_seed), 1 - CHANCES.to_numpy()
     u = rng.random((rows, len(_META_SHARES))) < _META_SHARES
     chances = 1 - misses[0] * (misses[1:] ** u[..., None]).prod(1)
-    return _planted(rng, chances, 64), pd.DataFrame(u.astype(int), columns=CHANCES.index[1:])
+    return _planted(rng, chances, 60), pd.DataFrame(u.astype(int), columns=CHANCES.index[1:])

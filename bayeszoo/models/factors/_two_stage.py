@@ -45,6 +45,7 @@ def two_stage(
     check_count("repeats", repeats, 1, len(aligned.on))
     # Draws that have all the listed features come first.
     chosen = np.lexsort((rng.random(len(aligned.on)), -aligned.found.sum(1)))[:repeats]
+    settings |= {"link": "bernoulli", "truncation": truncation, "random_seed": rng}
     u, rates, failed = [], [], 0
     for draw in chosen:
         table = pd.DataFrame(aligned.on[draw].astype(int), columns=aligned.names)
@@ -52,8 +53,7 @@ def two_stage(
             # A row with no features is nothing odd, and the verdicts are given once, below.
             warnings.simplefilter("ignore", InputWarning)
             warnings.simplefilter("ignore", FitWarning)
-            options = {"link": "bernoulli", "truncation": truncation, "random_seed": rng}
-            second = fitting.fit("sparse_pfa", table, **options, **settings)
+            second = fitting.fit("sparse_pfa", table, **settings)
         u.append(second._z)
         rates.append(np.hstack([second._kept("bias")[:, None], np.exp(second._log_loadings)]))
         failed += not second.diagnose().ok
