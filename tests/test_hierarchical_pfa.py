@@ -69,7 +69,9 @@ def test_shuffled_strata_raise_kappa_and_remove_the_enrichment(fit):
     data = TRUTH.data.assign(cancer=np.random.default_rng(0).permutation(TRUTH.data["cancer"]))
     shuffled = bz.fit(NAME, data, group="cancer", baselines=False, **SHORT)
     assert shuffled.quantities()["kappa"].mean() > 3 * fit.quantities()["kappa"].mean()
-    assert shuffled.findings()[1]["enriched"].tolist() == [""] * 4
+    assert (
+        shuffled.contrasts()["difference"].max() < 0.2 < 0.6 < fit.contrasts()["difference"].max()
+    )
     assert np.isfinite(shuffled.score(data.head(2).assign(cancer=["lung", "skin"]))).all()
     for verb, missing in ((shuffled.baselines, "baselines"), (shuffled.top_by_view, "views")):
         with pytest.raises(bz.InputError, match=f"has no {missing}"):

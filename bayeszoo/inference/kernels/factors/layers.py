@@ -148,9 +148,7 @@ def _update(
 
 @dataclass
 class LayerPrior(Prior):
-    """`NoisyOr(u, weights, log_scale)` under `u ~ Buffet(meta_alpha)`, Gamma weights, and
-    `log_scale ~ LogGamma(alpha / K)`.
-    """
+    """`NoisyOr` of `Buffet(meta_alpha)`, Gamma weights and log scales `LogGamma(alpha / K)`."""
 
     layer: Layer
     above: Above
@@ -177,8 +175,3 @@ class LayerPrior(Prior):
         u, weights, log_scale = self.above
         new = replace(self, above=Above(u, weights.copy(), log_scale.copy()))
         return new, _refit(rng, new.layer, new.above, z, proposed, slots, new.alpha)
-
-    def begin(self, rng: Generator, z: Flags) -> None:
-        """A chain that starts with many features starts with many meta-features too."""
-        if self.layer.free_u and z.any():
-            self.above.u[:] = rng.random(self.above.u.shape) < 0.3
