@@ -47,7 +47,7 @@ def tumours(rows: int = 90, random_seed: Any = 0) -> Planted:
     return planted
 
 
-def economies(rows: int = 80, random_seed: Any = 2) -> tuple[Planted, pd.DataFrame]:
+def economies(rows: int = 100, random_seed: Any = 2) -> tuple[Planted, pd.DataFrame]:
     """Simulated exports of 60 products; and which countries have the meta-features of `CHANCES`."""
     check_count("rows", rows, 2)
     rng, misses = np.random.default_rng(random_seed), 1 - CHANCES.to_numpy()
