@@ -7,10 +7,11 @@ Each module has `describe(graph, z)`, which offers the prior's variables to the 
 from types import ModuleType
 
 from bayeszoo import distributions
-from bayeszoo.inference.steps.factor_priors import buffet, layers, strata
+from bayeszoo.inference.steps.factor_priors import buffet, layers, markov, strata
 
 PRIORS: dict[type, ModuleType] = {
     distributions.Buffet: buffet,
+    distributions.MarkovBuffet: markov,
     distributions.NoisyOr: layers,
     distributions.StratifiedBuffet: strata,
 }
