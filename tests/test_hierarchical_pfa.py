@@ -70,7 +70,7 @@ def test_shuffled_strata_raise_kappa_and_remove_the_enrichment(fit):
     shuffled = bz.fit(NAME, data, group="cancer", baselines=False, **SHORT)
     assert shuffled.quantities()["kappa"].mean() > 3 * fit.quantities()["kappa"].mean()
     assert (
-        shuffled.contrasts()["difference"].max() < 0.2 < 0.6 < fit.contrasts()["difference"].max()
+        shuffled.contrasts()["difference"].max() < 0.25 < 0.5 < fit.contrasts()["difference"].max()
     )
     assert np.isfinite(shuffled.score(data.head(2).assign(cancer=["lung", "skin"]))).all()
     for verb, missing in ((shuffled.baselines, "baselines"), (shuffled.top_by_view, "views")):

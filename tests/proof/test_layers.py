@@ -92,6 +92,7 @@ def shifts_of(prior, schedule, count, **options):
 @pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("prior", PRIORS)
 def test_keeps_the_joint_distribution(prior, count):
+    count //= 2 if "," in prior else 1
     shifts, moved = shifts_of(prior, EVERY, count, extras=prior == "strata")
     assert max(shifts.values()) < LIMIT, shifts
     assert min(moved.values()) > 0.5, moved

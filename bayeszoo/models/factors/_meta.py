@@ -68,10 +68,10 @@ class MetaFeatures:
 
         `probability` is the share of the draws that agree on all that they have.
         """
-        aligned, has = self._aligned, self.activations() > 0.5
-        agreed = ((aligned.on == has.to_numpy()) | ~aligned.found[:, None]).all(2).mean(0)
-        group = ["+".join(self.names[own]) or "none" for own in has.to_numpy()]
-        table = pd.DataFrame({"group": group, "probability": agreed}, has.index)
+        aligned, has = self._aligned, self.activations().to_numpy() > 0.5
+        agreed = ((aligned.on == has) | ~aligned.found[:, None]).all(2).mean(0)
+        group = ["+".join(self.names[own]) or "none" for own in has]
+        table = pd.DataFrame({"group": group, "probability": agreed}, self.fit.matrix.rows)
         sizes = table.groupby("group")["group"].transform("size")
         return table.iloc[np.lexsort((-agreed, group, -sizes))]
 
