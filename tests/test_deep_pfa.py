@@ -128,3 +128,15 @@ def test_bad_options_are_named(fit):
 )
 def test_the_step_takes_only_the_priors_that_it_knows(priors, left):
     assert left_to_others(bz.build(NAME, TRUTH.data, priors=priors)) == left
+
+
+def test_noise_has_no_layers_to_show():
+    noise = np.random.default_rng(0).poisson(3, (12, 6))
+    fit = bz.fit(NAME, noise, priors={"alpha": 1e-3}, **SHORT)
+    assert fit.meta.weights().empty
+    assert set(fit.meta.groups()["group"]) == {"none"}
+    assert "Meta-features that most draws agree on: 0" in repr(fit)
+    assert [text.get_text() for text in fit.plot().axes[0].texts] == ["baseline"]
+    assert np.isfinite(fit.score(noise[:2])).all()
+    with pytest.raises(bz.InputError, match="needs two features, but the fit has 0"):
+        two_stage(fit)

@@ -10,7 +10,7 @@ from bayeszoo.datasets.layered import PREVALENCE, tumours
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
 NAME, TRUTH = "hierarchical_pfa", tumours()
-SHORT = {"draws": 40, "tune": 60, "chains": 2, "cores": 1, "random_seed": 1, "progressbar": False}
+SHORT = {"draws": 80, "tune": 50, "chains": 1, "cores": 1, "random_seed": 1, "progressbar": False}
 
 
 @pytest.fixture(scope="module")
@@ -169,3 +169,16 @@ def test_the_step_leaves_what_a_potential_reads():
     with bz.build(NAME, TRUTH.data, group="cancer") as model:
         pm.Potential("tilt", -model["rarity"][0])
     assert left_to_others(model) == {"rarity", "alpha"}
+
+
+def test_noise_in_a_long_table_has_no_features_to_show():
+    cells = pd.DataFrame(np.random.default_rng(0).poisson(3, (12, 6))).add_prefix("w")
+    long = cells.rename_axis(index="id", columns="word").stack().rename("n").reset_index()
+    long["site"] = np.where(long["id"] < 6, "_north", "$south$")
+    options = {"row": "id", "item": "word", "outcome": "n", "views": {"a": "w[0-2]", "b": "w[3-5]"}}
+    fit = bz.fit(NAME, long, group="site", priors={"alpha": 1e-3}, **options, **SHORT)
+    assert fit.prevalence().empty
+    assert fit.contrasts("_north").empty
+    assert fit.top_by_view().empty
+    assert "agree on: 0" in repr(fit)
+    assert fit.plot().axes[0].get_title() == "No feature is found in most draws"

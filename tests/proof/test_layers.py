@@ -14,8 +14,9 @@ from bayeszoo.inference.kernels.factors import layers, strata
 from tests.proof import factors
 from tests.proof.factors import MOVES, count_model, hidden
 from tests.proof.harness import LIMIT, joint_test, z_against
-from tests.proof.test_factors import COUNTS, EVERY, MIXED, summaries
+from tests.proof.test_factors import EVERY, MIXED, summaries
 
+COUNTS = [pytest.param(250, id="short"), pytest.param(5000, id="long", marks=pytest.mark.slow)]
 GROUP = np.array([0, 0, 2, 0, 2, 1])
 
 
@@ -92,7 +93,6 @@ def shifts_of(prior, schedule, count, **options):
 @pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("prior", PRIORS)
 def test_keeps_the_joint_distribution(prior, count):
-    count //= 2 if "," in prior else 1
     shifts, moved = shifts_of(prior, EVERY, count, extras=prior == "strata")
     assert max(shifts.values()) < LIMIT, shifts
     assert min(moved.values()) > 0.5, moved
@@ -110,7 +110,7 @@ def test_split_merge_alone_keeps_the_joint_distribution(prior, count):
 def test_the_joint_test_finds_a_planted_error(prior, module, monkeypatch):
     right = module._refit
     monkeypatch.setattr(module, "_refit", lambda *given: right(*given) + 2)
-    assert max(shifts_of(prior, MOVES["pairs"], 600)[0].values()) > LIMIT
+    assert max(shifts_of(prior, MOVES["pairs"], 300)[0].values()) > LIMIT
 
 
 def check_against_enumeration(x, prior, masses_of, move):

@@ -35,8 +35,10 @@ class MetaFeatures:
 
     @cached_property
     def _aligned(self) -> Aligned:
-        logs = np.log(np.fmax(self._chances[:, 1:], 1e-30))
-        return Aligned.of(Profiles(self.u, logs))
+        chances = self._chances[:, 1:]
+        if not chances.shape[2]:  # with no features to switch on, none is like another
+            chances = np.zeros((*chances.shape[:2], 1))
+        return Aligned.of(Profiles(self.u, np.log(np.fmax(chances, 1e-30))))
 
     @property
     def names(self) -> pd.Index:

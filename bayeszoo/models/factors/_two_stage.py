@@ -15,8 +15,9 @@ from bayeszoo.models.factors._meta import MetaFeatures
 
 def two_stage(
     fit: FactorFit,
-    repeats: int = 5,
+    repeats: int = 3,
     *,
+    loading_shape: float = 0.5,
     truncation: int = 30,
     random_seed: Any = None,
     **settings: Any,
@@ -32,8 +33,8 @@ def two_stage(
         Of any Poisson factor model.
     repeats
         How many draws of the features to fit. The fits' draws are pooled.
-    truncation
-        The second stage's.
+    loading_shape, truncation
+        The second stage's. The shape is by default that of the weights of `deep_pfa`.
     **settings
         For `bayeszoo.fit`, such as `draws` and `cores`.
     """
@@ -45,7 +46,7 @@ def two_stage(
     check_count("repeats", repeats, 1, len(aligned.on))
     # Draws that have all the listed features come first.
     chosen = np.lexsort((rng.random(len(aligned.on)), -aligned.found.sum(1)))[:repeats]
-    settings |= {"link": "bernoulli", "truncation": truncation, "random_seed": rng}
+    settings |= {"link": "bernoulli", "truncation": truncation, "loading_shape": loading_shape}
     u, rates, failed = [], [], 0
     for draw in chosen:
         table = pd.DataFrame(aligned.on[draw].astype(int), columns=aligned.names)
@@ -53,11 +54,11 @@ def two_stage(
             # A row with no features is nothing odd, and the verdicts are given once, below.
             warnings.simplefilter("ignore", InputWarning)
             warnings.simplefilter("ignore", FitWarning)
-            second = fitting.fit("sparse_pfa", table, **settings)
+            second = fitting.fit("sparse_pfa", table, random_seed=rng, **settings)
         u.append(second._z)
         rates.append(np.hstack([second._kept("bias")[:, None], np.exp(second._log_loadings)]))
         failed += not second.diagnose().ok
-    caveat = f"TWO-STAGE, not a posterior: sparse_pfa fitted to {repeats} draws of the features."
+    caveat = f"TWO-STAGE, not a posterior: sparse_pfa fitted to {repeats} of the features' draws."
     if failed:
         caveat += f" {failed} of these fits are NOT OK."
         warnings.warn(caveat, FitWarning, stacklevel=2)
