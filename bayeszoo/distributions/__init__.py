@@ -10,9 +10,15 @@ from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.markov_buffet import MarkovBuffet
 from bayeszoo.distributions.noisy_or import NoisyOr
+from bayeszoo.distributions.restricted_buffet import (
+    NegativeBinomialBuffet,
+    RestrictedBuffet,
+    ThreeParameterBuffet,
+)
 from bayeszoo.distributions.shifted_mixture import ShiftedMixture
 from bayeszoo.distributions.simplex_mixtures import DirichletMixture, MultinomialMixture
 from bayeszoo.distributions.smooth import Smooth
+from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 from bayeszoo.distributions.stratified_buffet import StratifiedBuffet
 
@@ -30,10 +36,14 @@ __all__ = [
     "LowRankNormal",
     "MarkovBuffet",
     "MultinomialMixture",
+    "NegativeBinomialBuffet",
     "NoisyOr",
+    "RestrictedBuffet",
     "ShiftedMixture",
     "Smooth",
+    "StableBeta",
     "Sticks",
     "StratifiedBuffet",
+    "ThreeParameterBuffet",
     "stick_weights",
 ]
