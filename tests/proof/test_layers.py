@@ -101,7 +101,7 @@ def test_keeps_the_joint_distribution(prior, count):
 @pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("prior", ["strata", "deep"])
 def test_split_merge_alone_keeps_the_joint_distribution(prior, count):
-    shifts, moved = shifts_of(prior, MOVES["pairs"], count)
+    shifts, moved = shifts_of(prior, MOVES["pairs"], max(count, 600))  # enough to find an error
     assert max(shifts.values()) < LIMIT, shifts
     assert moved["z"] > 0.3
 
@@ -110,7 +110,7 @@ def test_split_merge_alone_keeps_the_joint_distribution(prior, count):
 def test_the_joint_test_finds_a_planted_error(prior, module, monkeypatch):
     right = module._refit
     monkeypatch.setattr(module, "_refit", lambda *given: right(*given) + 2)
-    assert max(shifts_of(prior, MOVES["pairs"], 300)[0].values()) > LIMIT
+    assert max(shifts_of(prior, MOVES["pairs"], 600)[0].values()) > LIMIT
 
 
 def check_against_enumeration(x, prior, masses_of, move):
