@@ -9,6 +9,7 @@ from bayeszoo.distributions.links import Link
 from bayeszoo.distributions.log_gamma import LogGamma
 from bayeszoo.distributions.low_rank_normal import LowRankNormal
 from bayeszoo.distributions.markov_buffet import MarkovBuffet
+from bayeszoo.distributions.noisy_or import NoisyOr
 from bayeszoo.distributions.restricted_buffet import (
     NegativeBinomialBuffet,
     RestrictedBuffet,
@@ -19,6 +20,7 @@ from bayeszoo.distributions.simplex_mixtures import DirichletMixture, Multinomia
 from bayeszoo.distributions.smooth import Smooth
 from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
+from bayeszoo.distributions.stratified_buffet import StratifiedBuffet
 
 __all__ = [
     "Basis",
@@ -35,11 +37,13 @@ __all__ = [
     "MarkovBuffet",
     "MultinomialMixture",
     "NegativeBinomialBuffet",
+    "NoisyOr",
     "RestrictedBuffet",
     "ShiftedMixture",
     "Smooth",
     "StableBeta",
     "Sticks",
+    "StratifiedBuffet",
     "ThreeParameterBuffet",
     "stick_weights",
 ]

@@ -19,13 +19,16 @@ _ROUNDS = 3
 type Likeness = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
+def log_gammas(rng: np.random.Generator, shape: np.ndarray) -> np.ndarray:
+    """The logs of Gamma(shape, 1) draws, which for an unused feature would underflow."""
+    return np.log(rng.gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
+
+
 def log_shares(
     rng: np.random.Generator, size: np.ndarray, alpha: np.ndarray, rows: int
 ) -> np.ndarray:
     """Draw each slot's share of the rows, given its (draw, slot) `size`."""
-    shape = size + alpha[:, None] / size.shape[1]
-    # In logs, since an unused feature's share underflows.
-    on = np.log(rng.gamma(shape + 1)) - rng.exponential(size=size.shape) / shape
+    on = log_gammas(rng, size + alpha[:, None] / size.shape[1])
     return on - np.logaddexp(on, np.log(rng.gamma(rows - size + 1)))
 
 

@@ -104,11 +104,9 @@ class FactorGraph(Reading):
             self.positive("mean 0", mean, under="table 0")
             self.terms["view"] = view.value
         elif table in self.model.free_RVs:
-            gamma = forms.follows(table, pm.Gamma) or forms.follows(table, pm.Exponential)
-            given = [pt.ones(()), *forms.parameters(table)][-2:] if gamma else []
-            if known := gamma and all(all(term.type.broadcastable) for term in given):
+            if given := forms.shared_gamma(table):
                 self.terms |= {f"shape {b}": given[0], f"mean {b}": given[0] * given[1]}
-            self._offer(f"table {b}", table, known)
+            self._offer(f"table {b}", table, given is not None)
 
     def decide(self) -> tuple[dict[str, Claim], dict[str, str]]:
         """Nothing is claimed without z, which needs a line for each row, all of them free."""

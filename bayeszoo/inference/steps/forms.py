@@ -134,6 +134,14 @@ def stick_law(rv: Variable) -> tuple[Variable, Variable, Form] | None:
     return None
 
 
+def shared_gamma(rv: Variable) -> tuple[Variable, Variable] | None:
+    """The shape and scale of a Gamma prior that all of `rv`'s elements share; else None."""
+    if not (follows(rv, pm.Gamma) or follows(rv, pm.Exponential)):
+        return None
+    shape, scale = (pt.ones(()), *parameters(rv))[-2:]
+    return (shape, scale) if all(shape.type.broadcastable + scale.type.broadcastable) else None
+
+
 def scalar_law(rv: Variable) -> tuple[Variable, Positive] | None:
     """`rv`'s prior as a kernel's law, with a last axis of 3, and its form; None if it has none."""
     families = {

@@ -7,11 +7,13 @@ Each module has `describe(graph, z)`, which offers the prior's variables to the 
 from types import ModuleType
 
 from bayeszoo import distributions
-from bayeszoo.inference.steps.factor_priors import buffet, markov, restricted
+from bayeszoo.inference.steps.factor_priors import buffet, layers, markov, restricted, strata
 
 PRIORS: dict[type, ModuleType] = {
     distributions.Buffet: buffet,
     distributions.MarkovBuffet: markov,
+    distributions.NoisyOr: layers,
+    distributions.StratifiedBuffet: strata,
     distributions.NegativeBinomialBuffet: restricted,
     distributions.RestrictedBuffet: restricted,
     distributions.ThreeParameterBuffet: restricted,
