@@ -25,7 +25,14 @@ _HIDDEN = 0.1
 _LEAST_RATE = 1e-3  # a point estimate can give a hidden count a rate of 0
 _CLOSE = 0.02  # as a share of the log perplexity
 _DIGITS = {"log_perplexity": 3, "perplexity": 3, "log_perplexity_nonzero": 3, "coherence": 1}
-_DIGITS |= {"coherence of means": 1, "row-sum KS": 3, "features": 1, "R-hat": 2, "CPU s": 1}
+_DIGITS |= {
+    "coherence of means": 1,
+    "row-sum KS": 3,
+    "features": 1,
+    "slots full": 2,
+    "R-hat": 2,
+    "CPU s": 1,
+}
 
 
 def matrices(folder):
@@ -59,7 +66,7 @@ def _peer(name, truth, hidden):
 
 def _model(name, truth, hidden, **options):
     if name in BASELINES:
-        options.pop("truncation")
+        options = {key: options[key] for key in options if key not in ("truncation", "link")}
     fit, seconds = timed(
         lambda: bz.fit(name, truth.mask(hidden), cores=1, progressbar=False, **options)
     )
@@ -71,6 +78,7 @@ def _model(name, truth, hidden, **options):
         found["features"] = fit.options["rank"]
     else:
         found["features"] = float(fit.quantities()["n_features"].mean())
+        found["slots full"] = fit.truncation().pressure  # as a share of the draws
         found["row-sum KS"] = fit.row_sums().distance
     return found | {"top": fit.top(8)["column"]}
 
@@ -96,6 +104,7 @@ def held_out(label, truth, models, splits, cores, **options):
     print(
         f"\n{label}: {truth.shape[0]} x {truth.shape[1]:,}, {(truth != 0).mean(axis=None):.0%} "
         f"non-zero. Mean ± sd over {splits} splits, each hiding {_HIDDEN:.0%} of the cells. "
+        "Lower is better for perplexity and KS, and higher for coherence. "
         "Coherence is averaged over draws; that of means is of the listed features' mean loadings, "
         f"or of a peer's estimate. A peer's rate counts as at least {_LEAST_RATE}.\n"
     )
