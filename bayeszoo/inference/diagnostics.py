@@ -123,6 +123,8 @@ def _judge(draws: np.ndarray) -> tuple[float, float]:
         return np.nan, np.nan
     if np.ptp(draws) <= 1e-12 * np.abs(draws).max():
         return 1.0 if len(draws) > 1 else np.nan, draws.size
+    if not np.ptp(draws, axis=1).any():  # each chain is stuck, at values that differ
+        return np.inf, float(len(draws))
     with np.errstate(all="ignore"):
         # ArviZ's rank R-hat is the larger of these, but a two-valued count folds to a constant.
         both = (

@@ -84,6 +84,12 @@ def log(x: float) -> float:
 
 
 @inline
+def chance_of_any(rate: float) -> float:
+    """`1 - exp(-rate)`, to ten digits."""
+    return rate * (1 - rate / 2) if rate < 1e-5 else 1 - exp(-rate)
+
+
+@inline
 def _erfcx(x: float) -> float:
     inverse = 1.0 / (3.0 + x)
     return inverse * _polynomial(_ERFCX_SERIES, (3.0 - x) * inverse)

@@ -123,7 +123,7 @@ def log_likelihood(cells: Cells, state: State, tally: Tally, rates: Floats) -> f
             if not rates[c] > 0:
                 return -math.inf
             if cells.binary:
-                value += rates[c] + special.log(-math.expm1(-rates[c]))
+                value += rates[c] + special.log(special.chance_of_any(rates[c]))
             else:
                 value += counts[c] * special.log(rates[c])
     return value

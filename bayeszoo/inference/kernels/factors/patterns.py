@@ -2,6 +2,7 @@
 
 The row is a list of tokens. The log probability of a pattern is the sum over tokens of
 `times * log(sum of the weights of the slots that are on)`, plus their `worth`, plus `by_count`.
+A token that is a binary cell has `log(exp(sum) - 1)` instead.
 """
 
 import math
@@ -23,6 +24,7 @@ _VAST = 2.0**900  # the rate of the tokens that pad a row to whole strides, whic
 class Menu(NamedTuple):
     """A row's tokens, and its choice among the slots."""
 
+    binary: bool
     extent: Ints  # how many tokens there are, and how many of them stand for several
     weights: Floats  # (slot + 1, token); the last line is zero
     source: Ints  # (slot,): its line of `weights`. Unused features share one.
@@ -42,10 +44,11 @@ def _padded(tokens: int) -> int:
     return (tokens + _STRIDE - 1) // _STRIDE * _STRIDE
 
 
-def make_menu(tokens: int, features: int, slots: int) -> Menu:
+def make_menu(tokens: int, features: int, slots: int, binary: bool) -> Menu:
     """Room for a row of this many tokens."""
     tokens = _padded(tokens)
     return Menu(
+        binary=binary,
         extent=np.zeros(2, np.int64),
         weights=np.zeros((slots + 1, tokens)),
         source=np.zeros(slots, np.int64),
@@ -74,6 +77,7 @@ def add_up(menu: Menu, out: Floats) -> None:
 @routine
 def begin(menu: Menu) -> None:
     """Make the present pattern the one that others are compared with."""
+    add_up(menu, menu.rates)
     for t in range(_padded(menu.extent[0])):
         menu.inverse[t] = 1 / menu.rates[t]
 
@@ -96,10 +100,22 @@ def _sum_of_logs(base: Floats, added: Floats, inverse: Floats, times: Floats) ->
     return -math.inf if impossible else total
 
 
+@simd
+def _sum_over_ones(base: Floats, added: Floats) -> float:
+    total, impossible = 0.0, 0
+    for t in range(len(base)):
+        rate = base[t] + added[t]
+        total += rate + special.log(special.chance_of_any(rate))
+        impossible += rate == 0
+    return -math.inf if impossible else total
+
+
 @inline
 def _fit(menu: Menu, base: Floats, line: int) -> float:
     """The tokens' term when this line of weights is added to `base`. A product saves the logs."""
     total, added, end = 0.0, menu.weights[line], _padded(menu.extent[0])
+    if menu.binary:
+        return _sum_over_ones(base[: menu.extent[0]], added)
     for start in range(0, end, _BLOCK):
         at = slice(start, min(start + _BLOCK, end))
         product = 0.0 if menu.extent[1] else _product(base[at], added[at], menu.inverse[at])

@@ -13,7 +13,7 @@ import numpy as np
 from bayeszoo.inference.kernels.beam import survival_level
 from bayeszoo.inference.kernels.draws import log_normalise
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine, simd
-from bayeszoo.inference.kernels.special import exp, log, log_add
+from bayeszoo.inference.kernels.special import chance_of_any, exp, log, log_add
 
 SEARCHES = 3
 """The last gives the sum, and each earlier one the next one's guide."""
@@ -72,7 +72,7 @@ def _log_cells(
     if binary:
         for c in range(len(counts)):
             rate = rates[c] + rest[c] + on * loads[c]
-            total += log(rate * (1 - rate / 2) if rate < 1e-5 else 1 - exp(-rate))
+            total += log(chance_of_any(rate))
     else:
         for c in range(len(counts)):
             total += counts[c] * log(rates[c] + rest[c] + on * loads[c])

@@ -82,7 +82,6 @@ def sweep(
         _weigh_slots(rng, cells, state, shares, tally, row, n)
         _price(state, odds, pools, row, n)
         copy(state.z[n], menu.on)
-        tokens.settle(rng, cells, row)
         patterns.begin(menu)
         for k in range(state.features):
             menu.order[k] = k
@@ -115,5 +114,5 @@ def share_all(
         for k in range(len(state.shape)):
             if state.z[n, k]:
                 tokens.weigh_given(cells, state, tally, row, n, k)
-        tokens.settle(rng, cells, row)
+        patterns.begin(row.menu)
         tokens.share_out(rng, cells, shares, row, n)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeszoo.inference.kernels.factors.state import Cells, Flags
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, simd
-from bayeszoo.inference.kernels.special import exp, log
+from bayeszoo.inference.kernels.special import chance_of_any, log
 
 
 class Series(NamedTuple):
@@ -53,7 +53,7 @@ def log_year(series: Series, t: int, on: Flags) -> float:
                 rates[c] += loads[c]
     for c in range(len(rates) if series.binary else 0):
         total += rates[c]
-        rates[c] = rates[c] * (1 - rates[c] / 2) if rates[c] < 1e-5 else 1 - exp(-rates[c])
+        rates[c] = chance_of_any(rates[c])
     for c in range(len(rates)):
         total += counts[c] * log(rates[c])
         impossible += rates[c] == 0

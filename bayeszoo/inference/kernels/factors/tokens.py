@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.draws import add_multinomial, positive_poisson
-from bayeszoo.inference.kernels.factors.patterns import Menu, add_up, make_menu
+from bayeszoo.inference.kernels.factors.patterns import Menu, make_menu
 from bayeszoo.inference.kernels.factors.state import (
     Cells,
     Places,
@@ -56,7 +56,7 @@ def make_row(cells: Cells, state: State) -> Row:
     most = np.where(cells.counts > LARGEST, 1, cells.counts)
     tokens, slots = int(np.diff(by_row(cells, most)).max()), len(state.shape)
     return Row(
-        menu=make_menu(tokens, state.features, slots),
+        menu=make_menu(tokens, state.features, slots, cells.binary),
         column=np.zeros(tokens, np.uint32),
         **{name: np.zeros(tokens, np.int64) for name in ("size", "entry", "odd", "picks")},
         notes=np.zeros(2, np.int64),
@@ -169,16 +169,6 @@ def weigh(
 
 
 @routine
-def settle(rng: Generator, cells: Cells, row: Row) -> None:
-    """Sum the weights; and for binary cells, draw how many clumps stand behind each 1."""
-    menu = row.menu
-    add_up(menu, menu.rates)
-    for t in range(menu.extent[0] if cells.binary else 0):
-        menu.times[t] = positive_poisson(rng, menu.rates[t])
-        menu.extent[1] += menu.times[t] > 1
-
-
-@routine
 def share_out(rng: Generator, cells: Cells, shares: Shares, row: Row, n: int) -> None:
     """Give each token to one of the slots that are on, and write the row's shares."""
     menu, slots = row.menu, 0
@@ -200,6 +190,8 @@ def share_out(rng: Generator, cells: Cells, shares: Shares, row: Row, n: int) ->
             i, t = enter(shares, i, d, row.active[picks[t]], 1), t + 1
             continue
         while t < tokens and row.column[t] == d:
+            if cells.binary:
+                menu.times[t] = positive_poisson(rng, menu.rates[t])  # the clumps behind a 1
             if menu.times[t] == 1:
                 row.amounts[picks[t]] += row.size[t]
             else:
