@@ -28,7 +28,7 @@ def nmf(
     columns: str | Sequence[str] | None = None,
     rank: int | Sequence[int] | None = None,
 ) -> pm.Model:
-    """Bayesian non-negative matrix factorisation (Schmidt, Winther and Hansen, 2009).
+    """Bayesian non-negative matrix factorisation (Schmidt et al., 2009).
 
     With r the root mean square of the known cells::
 

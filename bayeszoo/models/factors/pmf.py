@@ -28,7 +28,7 @@ def pmf(
     columns: str | Sequence[str] | None = None,
     rank: int | Sequence[int] | None = None,
 ) -> pm.Model:
-    """Probabilistic matrix factorisation (Salakhutdinov and Mnih, 2008). Its noise is normal.
+    """Probabilistic matrix factorisation (Mnih et al., 2008). Its noise is normal.
 
     With r the root mean square of the known cells::
 
