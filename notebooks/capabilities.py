@@ -16,7 +16,6 @@ import bayeszoo as bz
 
 PATH = None
 MIN_EXPORTS = 0  # in dollars, 3e9 leaves about 125 real countries
-RUN = {"draws": 150, "tune": 150}  # a first look; {} samples until the fit is ok, or gives up
 
 if PATH:
     exports = bz.datasets.read(PATH, text=["country", "product"])
@@ -41,13 +40,10 @@ bz.datasets.plot_triangle(matrix)
 #
 # `restricted_pfa` learns how many capabilities there are, and lets countries be as unequal as they
 # turn out to be. We hide a twentieth of the cells, to check the model on some that it has not seen.
-#
-# The short `RUN` is enough to see the capabilities, but not to trust their intervals, and the fit
-# says so.
 
 # %%
 hidden = np.random.default_rng(1).random(matrix.shape) < 0.05
-fit = bz.fit("restricted_pfa", matrix.mask(hidden), **RUN, random_seed=1)
+fit = bz.fit("restricted_pfa", matrix.mask(hidden), random_seed=1)
 fit
 
 # %% [markdown]
@@ -74,8 +70,8 @@ print(f"model {fit.perplexity(matrix)['log_perplexity']:.3f}, constant rate {con
 
 # %% [markdown]
 # Countries that the model makes up should be as unequal in diversity as the given ones, with the
-# dots on the line. The simulated ones fail this check. They are more alike than the default law of
-# capabilities a country allows, which is made for the inequality of real trade; `f=` changes it.
+# dots on the line. The simulated ones fail this check, since they are far more alike than the model
+# expects countries to be. It is the check on which `restricted_pfa` beats `bep_pfa` on real trade.
 
 # %%
 fit.plot_row_sums()
@@ -98,7 +94,7 @@ fit.suggest(country, 5, names=names)
 
 # %%
 panel = bz.datasets.rca(exports, min_exports=MIN_EXPORTS)
-history = bz.fit("dynamic_pfa", panel, **RUN, random_seed=1)
+history = bz.fit("dynamic_pfa", panel, random_seed=1)
 history
 
 # %%
