@@ -1,6 +1,7 @@
 """dynamic_pfa, as a user meets it."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import logsumexp
 
 import bayeszoo as bz
 from bayeszoo.models.factors._panel_fit import _dated
+from bayeszoo.models.factors._panel_plots import history
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
 
@@ -179,6 +181,29 @@ def test_plots(fit):
         figure.canvas.draw()
     (ax,) = fit.plot_transitions(4).axes
     assert sum(hasattr(text, "arrow_patch") for text in ax.texts) == 4
+
+
+def test_a_map_centres_its_cells_on_the_fitted_years(awkward):
+    (ax,) = awkward.plot_history("F1").axes
+    assert ax.get_xlim() == (1997.5, 2047.5)
+    assert set(ax.get_xticks()) <= set(range(2000, 2046, 5))
+
+
+def test_a_map_by_itself_names_every_series(fit):
+    table = pd.DataFrame(0.5, range(126), fit.history("F1").columns)
+    many = SimpleNamespace(top=fit.top, activations=fit.activations, _wide=lambda _: table)
+    assert len(history(many, "F1", None, None).axes[0].get_yticks()) == 126
+
+
+def test_only_probable_switches_are_counted(fit, monkeypatch):
+    switches = pd.DataFrame({"change": ["gain", "gain", "loss"], "probability": [0.9, 0.06, 0.3]})
+    monkeypatch.setattr(type(fit), "switches", lambda _: switches)
+    assert "1 gains and 0 losses" in fit.findings()[0][-1]
+
+
+def test_the_true_cells_need_no_exposures(awkward):
+    truth = awkward.data.fillna(0)
+    assert awkward.perplexity(truth.drop(columns="size")).equals(awkward.perplexity(truth))
 
 
 @pytest.mark.filterwarnings("ignore::bayeszoo.InputWarning")

@@ -215,6 +215,12 @@ def test_plots_keep_text_as_text(fit):
         assert figure.axes[0].get_xlabel() and figure.axes[0].has_data()
 
 
+def test_a_long_name_does_not_crowd_out_the_others(fit):
+    names = {label: f"{label}; fresh, chilled or frozen, whether or not cut" for label in fit.data}
+    caption = fit.plot(names=names).axes[0].get_yticklabels()[0].get_text()
+    assert all(label in caption for label in fit.top(3).loc["F1", "column"])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -226,7 +232,7 @@ def test_plots_keep_text_as_text(fit):
         (lambda fit: fit.top(names={"fish": "Fish"}), "'names' has none of the fitted labels"),
         (lambda fit: fit.top(names=["Fish"]), "'names' must be a dict or a Series"),
         (lambda fit: fit.counts({0: "rich"}), "'against' must hold numbers"),
-        (lambda fit: fit.counts(pd.Series([1, 2], [0, 0])), "'against' has 0 twice"),
+        (lambda fit: fit.counts(pd.Series([1, 2], [0, 0])), "^Option 'against' has 0 twice"),
         (lambda fit: fit.features(89), "'quantile' must lie between"),
         (lambda fit: fit.loo("cells"), "did you mean 'cell'"),
         (lambda fit: fit.coherence(top=1), "'top' must be a whole number"),

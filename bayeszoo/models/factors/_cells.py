@@ -1,6 +1,7 @@
 """What a fitted matrix model says about cells: their means, replicates and likelihoods."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -153,7 +154,12 @@ class CellFit(Fit):
 
     def _truth(self, truth: Any) -> np.ndarray:
         """The cells of a table of the fitted rows, of which fewer are hidden."""
-        fitted, given = self.matrix, self.matrix.like(truth)
+        fitted = self.matrix
+        if isinstance(truth, pd.DataFrame) and not truth.columns.isin(fitted.layout.beside).any():
+            # The rows' exposures and groups are known already.
+            layout = fitted.layout._replace(exposure=None, group=None)
+            fitted = replace(fitted, layout=layout, groups=None)
+        given = fitted.like(truth)
         if (at := given.rows.get_indexer_for(fitted.rows)).size != len(fitted.rows):
             raise InputError("The true values repeat a row's label.")
         for row in fitted.rows[at < 0].tolist():

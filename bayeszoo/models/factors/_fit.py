@@ -66,8 +66,9 @@ class FactorFit(PoissonFit):
         low, high = np.quantile(draws, BAND, axis=0, method="nearest").astype(int)
         table = pd.DataFrame({"features": draws.mean(0), "low": low, "high": high}, rows)
         if against is not None:
+            found = looked_up("against", against, rows)
             try:
-                given = pd.to_numeric(looked_up("against", against, rows))
+                given = pd.to_numeric(found)
             except (TypeError, ValueError) as error:
                 raise InputError(f"Option 'against' must hold numbers: {error}") from None
             table["against"] = np.asarray(given, float)

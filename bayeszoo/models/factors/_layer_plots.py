@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+from bayeszoo.models.factors._matrix_fit import shown
 from bayeszoo.models.factors._meta import MetaFeatures
 from bayeszoo.models.factors._plots import heat_map, short
 
@@ -16,10 +17,9 @@ _FAINTEST = 0.1
 _LINE = 0.13  # inches
 
 
-def prevalence(table: pd.DataFrame, strata: pd.Index, tops: pd.Series, ax: Axes | None) -> Figure:
+def prevalence(table: pd.DataFrame, strata: pd.Index, labels: list[str], ax: Axes | None) -> Figure:
     """See `StratifiedFit.plot_prevalence`."""
-    mean, low, high = table.to_numpy().T.reshape(3, len(strata), len(tops))
-    labels = [short(f"{name}: {top}", 44) for name, top in tops.items()]
+    mean, low, high = table.to_numpy().T.reshape(3, len(strata), len(labels))
     with canvas(ax) as axes:
         ax = axes[0, 0]
         if len(strata) > _MOST_STRATA or not labels:
@@ -45,8 +45,7 @@ def layers(meta: MetaFeatures, top: pd.DataFrame, ax: Axes | None) -> Figure:
     weights = weights.iloc[:, np.argsort(weights.to_numpy().argmax(0), kind="stable")]
     causes = ["baseline", *(f"{name} ({share:.0%})" for name, share in shares.items())]
     left, middle = ((np.arange(size) + 0.5) / max(size, 1) for size in weights.shape)
-    shown = top["name"].fillna(top["column"]) if "name" in top else top["column"]
-    heaviest = top["loading"].max()
+    labels, heaviest = shown(top), top["loading"].max()
     with canvas(ax) as axes:
         if ax is None:
             figure_of(axes).set_figheight(np.clip(_LINE * len(top) + 1, 4.2, 40))
@@ -61,7 +60,7 @@ def layers(meta: MetaFeatures, top: pd.DataFrame, ax: Axes | None) -> Figure:
             _node(ax, 1, y, name, "0.3")
             own = top.loc[name, "loading"]
             ends = y + 0.9 * ((np.arange(len(own)) + 0.5) / len(own) - 0.5) / len(middle)
-            for label, loading, to in zip(shown[name], own, ends, strict=True):
+            for label, loading, to in zip(labels[name], own, ends, strict=True):
                 ax.plot([1, 1.6], [y, to], color="0.6", linewidth=2 * loading / heaviest)
                 ax.text(1.62, to, short(label, 40), va="center", fontsize="x-small")
         ax.plot(np.zeros(len(left)), left, linestyle="none")

@@ -44,6 +44,11 @@ def looked_up(option: str, given: Any, labels: pd.Index) -> np.ndarray:
     return np.array([*values, None], object)[at]
 
 
+def shown(top: pd.DataFrame) -> pd.Series:
+    """For each line of a `top` table, the column's name, or else its label."""
+    return (top["name"].fillna(top["column"]) if "name" in top else top["column"]).map(str)
+
+
 class MatrixFit(ComparedFit):
     """A matrix as a sum of features, each with a loading on every column."""
 
@@ -139,11 +144,9 @@ class MatrixFit(ComparedFit):
         observed = pd.Series(np.nansum(matrix.values, axis=1), matrix.rows, name="sum")
         return RowSums(observed[self._known.any(1)], np.column_stack(sums))
 
-    def _heaviest(self, n: int = 3, names: Names = None) -> pd.Series:
-        """By feature, its heaviest columns as one text."""
-        top = self.top(n, names=names)
-        shown = top["column"] if names is None else top["name"].fillna(top["column"])
-        return shown.map(str).groupby("feature", sort=False).agg(", ".join)
+    def _heaviest(self, names: Names = None) -> pd.Series:
+        """By feature, its three heaviest columns as one text."""
+        return shown(self.top(3, names=names)).groupby("feature", sort=False).agg(", ".join)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """Each feature's heaviest columns."""

@@ -190,6 +190,8 @@ class MarkovFit(FactorFit):
         from bayeszoo.inference.comparison import refitted
         from bayeszoo.inference.sampling import generator
 
+        if len(self._years) < 3:
+            raise InputError("A backtest needs at least three years: two to fit, and one to score.")
         check_count("years", years, 1, len(self._years) - 2)
         ahead = self._places(self.matrix) - (len(self._years) - 1 - years)
         held_out = (ahead > 0) & self._known.any(1)

@@ -95,10 +95,13 @@ class PanelFit(MarkovFit):
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """Those of any factor model, and how often features were gained and lost."""
-        (lines, table), changes = super().findings(), self.switches()["change"]
+        (lines, table), switches = super().findings(), self.switches()
+        # A feature whose probability hovers about a half crosses it with hardly any switch.
+        changes = switches["change"][switches["probability"] > 0.5]
         lines.append(
             f"From {self._years[0]} to {self._years[-1]}, the {len(self._labels):,} series show "
-            f"{(changes == 'gain').sum():,} gains and {(changes == 'loss').sum():,} losses."
+            f"{(changes == 'gain').sum():,} gains and {(changes == 'loss').sum():,} losses that "
+            "are more likely than not."
         )
         return lines, table
 

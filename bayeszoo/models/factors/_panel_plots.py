@@ -7,44 +7,48 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.factors._matrix_fit import Names, place
-from bayeszoo.models.factors._plots import short
+from bayeszoo.models.factors._plots import captions, short
 
 if TYPE_CHECKING:
     from bayeszoo.models.factors._panel_fit import PanelFit
 
-_MOST_LABELS = 24
+_MOST_LABELS = 24  # of a map among others
+_LINE, _TALLEST = 0.1, 20  # inches: a label of a map by itself, and its figure
 
 
 def _year_axis(ax: Axes, years: pd.Index) -> None:
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    if years[1] - years[0] == 1:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    else:  # round numbers would be years that were never seen
+        ax.xaxis.set_major_locator(FixedLocator(years.tolist(), nbins=5))
     ax.xaxis.set_major_formatter("{x:.0f}")
     ax.set_xlabel(str(years.name))
 
 
 def trajectory(fit: "PanelFit", row: Any, names: Names, ax: Axes | None) -> Figure:
     """See `PanelFit.plot_trajectory`. Each feature has a strip, which is full where it is sure."""
-    table, tops = fit.trajectory(row), fit._heaviest(names=names)
+    table, labels = fit.trajectory(row), captions(fit, names)
     with canvas(ax) as axes:
         ax = axes[0, 0]
         for k, name in enumerate(table):
             for height, colour in ((1, "0.93"), (table[name], PALETTE[0])):
                 ax.fill_between(table.index, -k, 0.8 * height - k, color=colour, linewidth=0)
-        labels = [short(f"{name}: {top}", 44) for name, top in tops.items()]
         ax.set_yticks(0.4 - np.arange(len(labels)), labels, fontsize="x-small")
         ax.set(title=str(row), ylabel="probability of each feature", xlim=table.index[[0, -1]])
         _year_axis(ax, table.index)
     return figure_of(axes)
 
 
-def _map(ax: Axes, table: pd.DataFrame, title: str) -> None:
-    extent = table.columns[0] - 0.5, table.columns[-1] + 0.5, len(table) - 0.5, -0.5
+def _map(ax: Axes, table: pd.DataFrame, title: str, most_labels: int) -> None:
+    half = (table.columns[1] - table.columns[0]) / 2
+    extent = table.columns[0] - half, table.columns[-1] + half, len(table) - 0.5, -0.5
     style: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "vmax": 1, "interpolation": "nearest"}
     ax.imshow(table.to_numpy(), aspect="auto", extent=extent, **style)
-    ticks = range(0, len(table), math.ceil(len(table) / _MOST_LABELS))
+    ticks = range(0, len(table), math.ceil(len(table) / most_labels))
     ax.set_yticks(ticks, [short(table.index[t], 16) for t in ticks], fontsize="xx-small")
     ax.set_title(title, fontsize="small")
     _year_axis(ax, table.columns)
@@ -52,18 +56,23 @@ def _map(ax: Axes, table: pd.DataFrame, title: str) -> None:
 
 def history(fit: "PanelFit", feature: str | None, names: Names, ax: Axes | None) -> Figure:
     """See `PanelFit.plot_history`. The series that had the most features come first."""
-    table, tops = fit.activations(), fit._heaviest(names=names)
+    table = fit.activations()
+    titles = dict(zip(table.columns, captions(fit, names, 30, "\n"), strict=True))
     totals = fit._wide(table.sum(axis=1))
     order = np.argsort(-totals.to_numpy().sum(1), kind="stable")
     shown = table.columns if ax is None else table.columns[:1]
     if feature is not None:
         shown = table.columns[[place("feature", feature, table.columns)]]
-    maps = {short(f"{k}: {tops[k]}", 40): fit._wide(table[k]).iloc[order] for k in shown}
+    maps = {titles[k]: fit._wide(table[k]).iloc[order] for k in shown}
     maps = maps or {"No feature is found in most draws": totals}
     across = min(len(maps), max(3, math.ceil(math.sqrt(len(maps)))))
     with canvas(ax, across, math.ceil(len(maps) / across)) as axes:
+        most_labels = _MOST_LABELS
+        if ax is None and len(maps) == 1:
+            most_labels = min(len(totals), round(_TALLEST / _LINE))
+            figure_of(axes).set_figheight(max(4.2, 1.2 + _LINE * most_labels))
         for own, (title, values) in zip(axes.flat, maps.items(), strict=False):
-            _map(own, values, title)
+            _map(own, values, title, most_labels)
         for own in axes[:, 0]:
             own.set_ylabel(str(totals.index.name))
         for spare in axes.flat[len(maps) :]:

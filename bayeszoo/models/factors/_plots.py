@@ -12,19 +12,26 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.plotting import canvas, figure_of
-from bayeszoo.models.factors._matrix_fit import MatrixFit, Names
+from bayeszoo.models.factors._matrix_fit import MatrixFit, Names, shown
 from bayeszoo.models.factors._metrics import RowSums
 
 if TYPE_CHECKING:
     from bayeszoo.models.factors._fit import FactorFit
 
-_PITCH, _MARGIN, _WIDEST = 0.085, 3.8, 15  # inches: a label across, all but the map, and a figure
+_PITCH, _MARGIN, _WIDEST = 0.085, 4.6, 16  # inches: a label across, all but the map, and a figure
 
 
 def short(label: Any, width: int) -> str:
     """A label on one line, cut to this many characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def captions(fit: MatrixFit, names: Names, width: int = 16, between: str = " | ") -> list[str]:
+    """Each feature with its three heaviest columns. Each is cut to `width`, so that all show."""
+    cut = shown(fit.top(3, names=names)).map(lambda label: short(label, width))
+    between = ", " if names is None else between  # names have commas of their own
+    return [f"{name}: {between.join(own)}" for name, own in cut.groupby("feature", sort=False)]
 
 
 @contextmanager
@@ -38,17 +45,17 @@ def _roomy(ax: Axes | None, features: int, across: int) -> Iterator[np.ndarray]:
 
 
 def heat_map(
-    ax: Axes, values: np.ndarray, ys: Sequence[Any], xs: Sequence[Any], legend: str, **style: Any
+    ax: Axes, values: np.ndarray, ys: Sequence[str], xs: Sequence[Any], legend: str, **style: Any
 ) -> None:
     """Features down the side, as many of `xs` as can be read, and a colour bar."""
-    shown = values if values.size else np.full((1, max(len(xs), 1)), np.nan)
-    image = ax.imshow(shown, aspect="auto", interpolation="nearest", **style)
+    cells = values if values.size else np.full((1, max(len(xs), 1)), np.nan)
+    image = ax.imshow(cells, aspect="auto", interpolation="nearest", **style)
     ax.figure.colorbar(image, ax.inset_axes((1.02, 0, 0.025, 1))).set_label(legend)
     ax.spines[:].set_visible(False)
     most = max(round((figure_of(np.array([ax])).get_figwidth() - _MARGIN) / _PITCH), 10)
     ticks = range(0, len(xs), -(-len(xs) // most) or 1)
     ax.set_xticks(ticks, [short(xs[t], 24) for t in ticks], rotation=90, fontsize=5.5)
-    ax.set_yticks(range(len(ys)), [short(y, 44) for y in ys], fontsize="x-small")
+    ax.set_yticks(range(len(ys)), ys, fontsize="x-small")
     if not len(ys):
         ax.set_title("No feature is found in most draws")
 
@@ -57,12 +64,11 @@ def features(fit: MatrixFit, n: int, names: Names, ax: Axes | None) -> Figure:
     """See `MatrixFit.plot_features`."""
     top = fit.top(n, names=names).drop_duplicates("column")
     table = fit.features().loc[:, top["column"].tolist()]
-    labels = top["column"] if names is None else top["name"].fillna(top["column"])
     values = table.to_numpy()
     reach, signed = np.abs(values).max(initial=1e-9), (values < 0).any()
     style = {"cmap": "RdBu_r" if signed else "Blues", "vmin": -reach * signed, "vmax": reach}
     with _roomy(ax, *values.shape) as axes:
-        heat_map(axes[0, 0], values, list(table.index), list(labels), "loading", **style)
+        heat_map(axes[0, 0], values, list(table.index), list(shown(top)), "loading", **style)
         axes[0, 0].set(xlabel=str(table.columns.name or "column"), ylabel="feature")
     return figure_of(axes)
 
@@ -72,7 +78,7 @@ def activations(fit: "FactorFit", names: Names, ax: Axes | None) -> Figure:
     table = fit.activations()
     has = table.to_numpy() > 0.5
     table = table.iloc[np.lexsort((*~has.T[::-1], -has.sum(1)))]
-    labels = [f"{name}: {top}" for name, top in fit._heaviest(names=names).items()]
+    labels = captions(fit, names)
     style = {"cmap": "Blues", "vmin": 0, "vmax": 1}
     with _roomy(ax, *table.T.shape) as axes:
         heat_map(axes[0, 0], table.to_numpy().T, labels, list(table.index), "probability", **style)

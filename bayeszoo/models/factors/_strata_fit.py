@@ -158,8 +158,9 @@ class StratifiedFit(FactorFit):
     def plot_prevalence(self, *, names: Names = None, ax: "Axes | None" = None) -> "Figure":
         """Each feature's `prevalence` by stratum: with intervals, or as a map if there are many."""
         from bayeszoo.models.factors._layer_plots import prevalence
+        from bayeszoo.models.factors._plots import captions
 
-        return prevalence(self.prevalence(), self._strata, self._heaviest(names=names), ax)
+        return prevalence(self.prevalence(), self._strata, captions(self, names), ax)
 
     def plot(self, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
         """See `plot_prevalence`."""
