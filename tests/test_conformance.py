@@ -157,7 +157,9 @@ def test_criteria_agree_with_arviz(name, example_fit):
     terms = terms.values.reshape(-1, terms.shape[-1])
     fitted = logsumexp(terms, axis=0) - np.log(len(terms))
     assert waic.elpd == pytest.approx((fitted - terms.var(0, ddof=1)).sum(), abs=0.1)
-    if fit.large:
+    if fit.unit == "cell":
+        assert waic.elpd == pytest.approx(loo.elpd, rel=0.01)  # of thousands of terms
+    elif fit.large:
         # WAIC flatters a row that has a feature to itself in some draws, and warns. The typical
         # row must still agree.
         assert waic.warning or abs(waic.elpd - loo.elpd) < 1

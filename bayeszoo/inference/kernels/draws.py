@@ -85,6 +85,15 @@ def positive_poisson(rng: Generator, rate: float) -> int:
     return count
 
 
+@inline
+def tables_laid(rng: Generator, mass: float, guests: int) -> int:
+    """How many tables a Chinese restaurant lays for its guests."""
+    tables = min(guests, 1)
+    for seated in range(1, guests):
+        tables += rng.random() * (mass + seated) < mass
+    return tables
+
+
 @routine
 def shuffle(rng: Generator, items: Ints) -> None:
     """Permute `items` uniformly."""

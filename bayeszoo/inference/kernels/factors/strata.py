@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.draws import log_gamma, slice_sample
+from bayeszoo.inference.kernels.draws import log_gamma, slice_sample, tables_laid
 from bayeszoo.inference.kernels.factors.prior import Odds, Prior
 from bayeszoo.inference.kernels.factors.state import Flags
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
@@ -62,15 +62,6 @@ def _given_sizes(log_kappa: float, context: tuple[Strata, Ints, Floats]) -> floa
     return total
 
 
-@inline
-def _tables(rng: Generator, mass: float, guests: int) -> int:
-    """How many tables a Chinese restaurant lays for its guests."""
-    tables = min(guests, 1)
-    for seated in range(1, guests):
-        tables += rng.random() * (mass + seated) < mass
-    return tables
-
-
 @routine
 def _given_tables(log_alpha: float, context: tuple[Floats, Ints, Ints]) -> float:
     law, on, off = context
@@ -104,8 +95,8 @@ def _update(
         for k in range(slots):
             share, rest = math.exp(-rarity[k]), -math.expm1(-rarity[k])
             for g in range(len(strata.rows)):
-                on[k] += _tables(rng, kappa * share, sizes[k, g])
-                off[k] += _tables(rng, kappa * rest, strata.rows[g] - sizes[k, g])
+                on[k] += tables_laid(rng, kappa * share, sizes[k, g])
+                off[k] += tables_laid(rng, kappa * rest, strata.rows[g] - sizes[k, g])
         if strata.alpha_law[0] != FIXED:
             context = strata.alpha_law, on, off
             alpha = math.exp(slice_sample(rng, _given_tables, math.log(alpha), context))

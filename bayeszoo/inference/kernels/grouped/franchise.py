@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.draws import log_beta, log_dirichlet, log_gamma, slice_sample
+from bayeszoo.inference.kernels.draws import (
+    log_beta,
+    log_dirichlet,
+    log_gamma,
+    slice_sample,
+    tables_laid,
+)
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
 from bayeszoo.inference.kernels.laws import FIXED, log_law
 from bayeszoo.inference.kernels.special import log_add
@@ -56,9 +62,7 @@ def count_tables(rng: Generator, shape: float, counts: Ints) -> int:
     """Seat each group's rows of one slot, and count the tables that they open."""
     tables = 0
     for rows in counts:
-        tables += rows > 0
-        for seated in range(1, rows):
-            tables += rng.random() * (shape + seated) < shape
+        tables += tables_laid(rng, shape, rows)
     return tables
 
 
