@@ -193,6 +193,18 @@ def test_exposure_and_the_bernoulli_link():
     xr.testing.assert_allclose(own, fit.quantities()["log_likelihood"].sel(draw=own["draw"]))
 
 
+def test_the_bernoulli_link_refuses_exposures_that_would_stall_it():
+    data = pd.DataFrame({"a": [1, 1], "b": [0, 1], "size": [1, 1e6]})
+    with pytest.raises(bz.InputError, match="10,000 times another"):
+        bz.build("sparse_pfa", data, exposure="size", link="bernoulli")
+
+
+def test_the_warm_up_survives_a_bias_that_underflows():
+    data = pd.DataFrame(np.eye(12))
+    fit = bz.fit("sparse_pfa", data, priors={"bias": "Gamma(0.001, 0.001)"}, **SHORT)
+    assert np.isfinite(fit.quantities()["log_likelihood"]).all()
+
+
 def test_a_fit_without_features():
     data = pd.DataFrame(np.random.default_rng(1).poisson(np.arange(1, 9), (40, 8)))
     fit = bz.fit("bep_pfa", data, priors={"alpha": 1e-6, "loading_mean": 50}, **SHORT)

@@ -1,5 +1,7 @@
 """`restricted_pfa`: its options, its results, and what the restriction buys."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,6 +10,7 @@ from scipy.special import betainc, expit
 import bayeszoo as bz
 from bayeszoo.cli import main
 from bayeszoo.datasets import capabilities
+from bayeszoo.inference.steps import factors
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.errors.FitWarning")
 SMALL = capabilities(30, 40, 3, unequal=True).query("index != 25")  # that row is empty
@@ -75,6 +78,12 @@ def test_rows_keep_to_a_given_f(f, tune):
     assert fit.options["f"] == f
     assert fit.totals()["f"].values == pytest.approx(f)
     assert ((fit.totals()["rows"] > 0) == (np.array(f) > 0)).all()
+
+
+def test_chains_warm_up_although_f_forbids_an_empty_row():
+    with mock.patch.object(factors, "warmed", wraps=factors.warmed) as warmed:
+        fit = short(f=[0, 0.5, 0.5], tune=10)
+    assert warmed.call_count == fit.idata["posterior"].sizes["chain"]
 
 
 def test_logits_can_be_fixed():

@@ -47,6 +47,13 @@ def _typical_rate(matrix: Matrix, link: str) -> float:
             f"The link 'bernoulli' needs zeros and ones, but row {row!r} has "
             f"{matrix.values[n, d]:g} in column {column!r}."
         )
+    # The step draws the count behind each 1, in a time that grows with it.
+    exposure = matrix.exposure[~np.isnan(matrix.values).all(1)]
+    if (most := exposure.max()) > 1e4 * (least := exposure.min()):
+        raise InputError(
+            "Under the link 'bernoulli' no exposure may be over 10,000 times another, but they run "
+            f"from {least:g} to {most:g}; fit the counts themselves, or use the exposures' roots."
+        )
     share = min(float(np.nanmean(matrix.values)), 0.99)
     return matrix.mean * -math.log1p(-share) / share
 

@@ -69,7 +69,9 @@ def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int
     prior.begin(rng, z)
     state.z[:, : state.features] = z
     for share in _SHARES:
-        thinned = cells.thinned(rng, share)
+        thinned, free = cells.thinned(rng, share), state.shape > 0
+        # A loading may have underflowed in a column where the last share had no count.
+        state.loadings[free] = np.maximum(state.loadings[free], 1e-100)
         for edit in (_split_some, _drop_sums):
             prior = edit(rng, state, prior) if state.shape[0] else prior
             chain = Chain(rng, thinned, state, prior)
