@@ -120,6 +120,8 @@ def held_out(label, truth, models, splits, cores, **options):
 def _spread(values, digits):
     if values.isna().all():
         return ""
+    if np.isinf(values).any():  # R-hat, where chains keep to different numbers of features
+        return "inf"
     sd = f" ± {values.std(skipna=False):.{digits}f}" if values.nunique(dropna=False) > 1 else ""
     return f"{values.mean(skipna=False):.{digits}f}{sd}"
 

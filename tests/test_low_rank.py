@@ -174,3 +174,12 @@ def test_a_fit_by_nuts_keeps_its_sides_too():
     x = images(10).iloc[:, :5]
     ours, nuts = (bz.fit("pmf", x, rank=2, method=m, **SHORT) for m in ("auto", "nuts"))
     assert nuts.expected().values == pytest.approx(ours.expected().values, abs=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+@pytest.mark.parametrize("name", ["pmf", "nmf"])
+def test_the_noise_is_found_in_cells_far_from_zero(name):
+    rng = np.random.default_rng(0)
+    cells = 1000 + 5 * rng.random((40, 1)) * rng.random(12) + rng.normal(0, 0.5, (40, 12))
+    fit = bz.fit(name, cells, rank=2, draws=100, chains=2, random_seed=1)
+    assert 0.4 < fit.quantities()["sigma"].mean() < 0.7

@@ -72,7 +72,11 @@ def singular_values(left: Tensor, right: Tensor) -> Tensor:
 
 def observe(matrix: Matrix, scores: Tensor, loadings: Tensor) -> None:
     """The noise and the likelihood."""
-    variance = pm.InverseGamma("variance", 2, 0.5 * root_mean_square(matrix) ** 2)
+    # Scaled to the cells' size instead, the prior would put a floor under the noise of data that
+    # lie far from 0.
+    spread = np.ma.masked_invalid(matrix.values).var(0).mean()
+    least = (1e-6 * root_mean_square(matrix)) ** 2
+    variance = pm.InverseGamma("variance", 2, 0.5 * max(spread, least))
     sigma = pm.Deterministic("sigma", pt.sqrt(variance))
     cells = data_with_gaps("cells", matrix.values, ("row", "column"))
     LowRankNormal("x", scores, loadings, sigma, observed=cells, dims=("row", "column"))

@@ -30,11 +30,11 @@ def nmf(
 ) -> pm.Model:
     """Bayesian non-negative matrix factorisation (Schmidt et al., 2009).
 
-    With r the root mean square of the known cells::
+    With r the root mean square of the known cells, and v their mean variance within columns::
 
         scores[i, k] ~ Exponential(mean 1),  loadings[k, d] ~ Exponential(mean loading_mean)
         loading_mean ~ InverseGamma(2, 2 r / rank)
-        sigma^2 ~ InverseGamma(2, r^2 / 2)
+        sigma^2 ~ InverseGamma(2, v / 2)
         x[i, d] ~ Normal(scores[i] @ loadings[:, d], sigma)
 
     The priors' parameters are ours.

@@ -30,11 +30,11 @@ def pmf(
 ) -> pm.Model:
     """Probabilistic matrix factorisation (Mnih et al., 2008). Its noise is normal.
 
-    With r the root mean square of the known cells::
+    With r the root mean square of the known cells, and v their mean variance within columns::
 
         scores[i, k] ~ Normal(0, 1),  loadings[k, d] ~ Normal(0, loading_sd)
         loading_sd^2 ~ InverseGamma(2, r^2 / rank)
-        sigma^2 ~ InverseGamma(2, r^2 / 2)
+        sigma^2 ~ InverseGamma(2, v / 2)
         x[i, d] ~ Normal(scores[i] @ loadings[:, d], sigma)
 
     The priors' parameters are ours.
