@@ -1,16 +1,16 @@
 """The command line. Each model's options are read from its builder."""
 
-import csv
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 import bayeszoo as bz
+from bayeszoo.cli_options import as_mapping, entry_type, typed
 from bayeszoo.errors import InputError
 from bayeszoo.registry import catalogue, lookup
 
@@ -20,7 +20,6 @@ _STRICT: dict[str, Any] = {
     "result_action": "return_value",
 }
 _PLAIN = Parameter(negative_iterable=(), negative_none=(), consume_multiple=True)
-_TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 
 app = App("bayeszoo", help="A zoo of Bayesian models.", **_STRICT)
 
@@ -141,64 +140,17 @@ def _check_outputs(data: Path, out: Path | None, plot: Path | None) -> None:
             raise InputError(f"Option --plot needs a picture's name, such as {plot.stem}.png.")
 
 
-def _annotation(option: inspect.Parameter) -> Any:
-    return getattr(option.annotation, "__value__", option.annotation)
-
-
-def _entry_type(option: inspect.Parameter) -> Any:
-    """The type of an option's values if it is typed as NAME=VALUE words; else None.
-
-    Those are the mappings, but for one of pairs, which is typed as --option.NAME LOW HIGH.
-    """
-    kind = _annotation(option)
-    mappings = [m for m in (kind, *get_args(kind)[:1]) if get_origin(m) in (Mapping, dict)]
-    entry = get_args(mappings[0])[1] if mappings else None
-    return None if get_origin(entry) is tuple else entry
-
-
-def _mapping(option: inspect.Parameter, words: list[str]) -> dict[str, Any]:
-    """NAME=VALUE words as a dict. A list's items have commas between them."""
-    kind = _entry_type(option)
-    mapping: dict[str, Any] = {}
-    for word in words:
-        name, equals, text = word.partition("=")
-        try:
-            if not equals:
-                raise ValueError
-            if get_origin(kind) in (Sequence, list):
-                mapping[name] = next(csv.reader([text], skipinitialspace=True))
-            else:
-                mapping[name] = _TRUTHS[text.lower()] if kind is bool else kind(text)
-        except (KeyError, ValueError):
-            form = {bool: "yes or NAME=no", float: "NUMBER"}.get(kind, "VALUE")
-            raise InputError(f"Option --{option.name} takes NAME={form}, not {word!r}.") from None
-    return mapping
-
-
-def _typed(option: inspect.Parameter) -> inspect.Parameter:
-    """An option as the shell can give it: a list where it takes one, else its first type."""
-    kind = list[str] if _entry_type(option) else _annotation(option)
-    if kind is option.empty:
-        kind = str if option.default in (None, option.empty) else type(option.default)
-    if get_origin(kind) is not Literal and (members := get_args(kind)):
-        lists = [m for m in (kind, *members) if get_origin(m) in (Sequence, list)]
-        kind = list[get_args(lists[0])[0]] if lists else members[0]  # type: ignore[misc]
-    return option.replace(
-        kind=option.KEYWORD_ONLY, annotation=kind | None if option.default is None else kind
-    )
-
-
 def _fit_command(model: str) -> Callable[..., None]:
     entry = lookup(model)
 
     def command(data: str, /, **options: Any) -> None:
         for name, option in entry.parameters.items():
-            if _entry_type(option) and options.get(name) is not None:
-                options[name] = _mapping(option, options[name])
+            if entry_type(option) and options.get(name) is not None:
+                options[name] = as_mapping(option, options[name])
         _fit(data, name=model, **options)
 
     data, *common, _ = inspect.signature(_fit).parameters.values()
-    own = [_typed(option) for option in entry.parameters.values()]
+    own = [typed(option) for option in entry.parameters.values()]
     command.__signature__ = inspect.Signature([data, *own, *common])  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in (data, *own, *common)}
     described = (inspect.getdoc(entry.builder) or "").partition("Parameters\n----------\n")[2]

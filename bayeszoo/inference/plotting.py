@@ -1,12 +1,10 @@
-"""What all plots of a fit share."""
+"""The plot that any fit has."""
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayeszoo.style import PALETTE, canvas, figure_of
-
-__all__ = ["PALETTE", "canvas", "figure_of", "forest"]
+from bayeszoo.style import canvas, figure_of
 
 
 def forest(summary: pd.DataFrame, ax: Axes | None) -> Figure:

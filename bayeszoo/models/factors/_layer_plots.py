@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.factors._matrix_fit import shown
 from bayeszoo.models.factors._meta import MetaFeatures
 from bayeszoo.models.factors._plots import heat_map, short
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 _MOST_STRATA = 6
 _FAINTEST = 0.1

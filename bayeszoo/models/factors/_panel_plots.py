@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.factors._matrix_fit import Names, place
 from bayeszoo.models.factors._plots import captions, short
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.factors._panel_fit import PanelFit

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.plotting import canvas, figure_of
 from bayeszoo.models.factors._matrix_fit import MatrixFit, Names, shown
 from bayeszoo.models.factors._metrics import RowSums
+from bayeszoo.style import canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.factors._fit import FactorFit

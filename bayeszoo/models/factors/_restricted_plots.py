@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from bayeszoo.inference.plotting import canvas, figure_of
+from bayeszoo.style import canvas, figure_of
 
 
 def totals(table: pd.DataFrame, ax: Axes | None) -> Figure:

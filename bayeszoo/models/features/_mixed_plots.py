@@ -11,9 +11,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from bayeszoo.distributions.links import spans
 from bayeszoo.errors import check_count
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.features._draws import RowDraws
 from bayeszoo.models.features._laws import Law
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.features._mixed_fit import MixedFit

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.errors import InputError
-from bayeszoo.inference.plotting import canvas, figure_of
+from bayeszoo.style import canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.features._fit import FeatureFit

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from bayeszoo.datasets.columns import as_list
 from bayeszoo.errors import InputError
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of, forest
+from bayeszoo.inference.plotting import forest
 from bayeszoo.models.features._mixed_plots import pattern_name, pattern_plot
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.features._trial_fit import TrialFit

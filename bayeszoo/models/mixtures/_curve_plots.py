@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from bayeszoo.errors import unknown
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._curve_fit import CurveMixtureFit

@@ -13,8 +13,8 @@ from scipy.spatial.distance import squareform
 
 from bayeszoo.errors import InputError, choose, unknown
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.mixtures import _plots, _races
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._grouped_fit import GroupedFit

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._fit import MixtureFit

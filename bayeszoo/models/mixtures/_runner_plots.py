@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from bayeszoo.errors import InputError
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.plotting import PALETTE, canvas, figure_of
 from bayeszoo.models.mixtures._runner_draws import AVERAGE, Strata
+from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
     from bayeszoo.models.mixtures._runner_fit import RunnerFit
