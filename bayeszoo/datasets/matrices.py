@@ -206,4 +206,5 @@ def _refuse_twins(labels: pd.Index, kind: str) -> None:
     if (twice := spelt.duplicated()).any():
         (label,) = labels[[np.argmax(twice)]].tolist()
         hint = "; add them up or relabel them, or give 'row', 'item' and 'outcome' if it is long"
+        hint += ", or 'time' if it has years" if kind == "rows" else ""
         raise InputError(f"The table has two {kind} labelled {label!r}{hint}.")
