@@ -36,6 +36,8 @@ def constrained(model, draws):
 
 def paired_z(before, after):
     """How far the mean rank, and its spread, moved. Ranks tame the priors' heavy tails."""
+    # A held variable comes back from its transform off in the last bit, more often one way.
+    after = np.where(np.isclose(after, before, rtol=1e-13, atol=0), before, after)
     ranks = rankdata(np.concatenate([before, after])).reshape(2, -1) / len(before) - 1
     changes = np.stack([ranks[1] - ranks[0], np.abs(ranks[1]) - np.abs(ranks[0])])
     error = changes.std(axis=1) / np.sqrt(len(before))
