@@ -257,3 +257,13 @@ def test_a_long_name_does_not_crowd_out_the_others(fit):
 def test_bad_requests(fit, call, message):
     with pytest.raises(bz.InputError, match=message):
         call(fit)
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+def test_warm_up_finds_features_that_the_bias_would_absorb():
+    """Under dense loadings, births and splits alone find about 24 of these."""
+    planted = bz.datasets.capabilities(126, 744, 30, density=0.23, truth=True)
+    fit = bz.fit("bep_pfa", planted.data, draws=10, tune=150, chains=1, random_seed=1)
+    found = fit.activations().to_numpy() > 0.5
+    errors = (found[:, None] != np.asarray(planted.z)[:, :, None]).sum(0).min(1)
+    assert errors.max() <= 3

@@ -9,30 +9,65 @@ from bayeszoo.inference.kernels.factors.prior import NEVER, Prior
 from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
 
 _SHARES = (0.15, 0.25, 0.35, 0.5, 0.65, 0.8, 1.0, 1.0)
-_MOST_SPLITS = 10
+_MOST_SEEDS, _MOST_SPLITS = 5, 10
 _MISFIT = 0.3
 
 
-def _forced(
-    rng: Generator, state: State, prior: Prior, host: int, guest: int, rows: Flags
-) -> Prior | None:
-    """Give these two slots these (row, 2) rows, unless the prior rules that out."""
-    z, slots = state.z[:, : state.features].copy(), np.array([host, guest])
+def _forced(rng: Generator, state: State, prior: Prior, slots: list, rows: Flags) -> Prior | None:
+    """Give one or two slots these (row, slot) rows, unless the prior rules that out."""
+    z = state.z[:, : state.features].copy()
     proposed = z.copy()
     proposed[:, slots] = rows
-    refitted, log_ratio = prior.refit(rng, z, proposed, slots)
+    refitted, log_ratio = prior.refit(rng, z, proposed, np.array(slots))
     if not log_ratio > NEVER / 2:
         return None
     state.z[:, slots] = rows
     return refitted
 
 
+def _unused(state: State) -> list[int]:
+    return np.flatnonzero(~state.z[:, : state.features].any(0)).tolist()
+
+
+def _excess(cells: Cells, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """By cell, the count less what is expected, or 0 if it is hidden; and about its sd."""
+    rows = np.arange(len(state.z))
+    means = (state.z * cells.exposure[:, None]).astype("f4") @ state.loadings.clip(1e-20).astype(
+        "f4"
+    )
+    means = -np.expm1(-means) if cells.binary else means
+    excess = -means
+    excess[rows.repeat(np.diff(cells.starts)), cells.columns] += cells.counts
+    excess[rows.repeat(np.diff(cells.gap_starts)), cells.gaps] = 0
+    means += 0.5
+    return excess, np.sqrt(means, out=means)
+
+
+def _sow(rng: Generator, cells: Cells, state: State, prior: Prior) -> Prior:
+    """Start a feature on the rows that stand out in each leading direction of the residuals."""
+    excess, sds = _excess(cells, state)
+    residuals = np.divide(excess, sds, out=sds)
+    directions = rng.standard_normal((len(excess), _MOST_SEEDS))
+    for _ in range(8):
+        directions = np.linalg.qr(residuals @ (residuals.T @ directions.astype("f4")))[0]
+    for direction, slot in zip(directions.T, _unused(state), strict=False):
+        # A feature raises a few columns, whether it has few of the rows or most.
+        direction *= np.sign(((direction.astype("f4") @ residuals).astype(float) ** 3).sum())
+        rows = direction > np.quantile(direction, [0.1, 0.9]).mean()
+        sides = [(side @ excess, side @ cells.exposure) for side in (rows, ~rows)]
+        if all(exposure for _, exposure in sides) and (
+            refitted := _forced(rng, state, prior, [slot], rows[:, None])
+        ):
+            on, off = (total / exposure for total, exposure in sides)
+            prior, state.loadings[slot] = refitted, (on - off).clip(0)
+    return prior
+
+
 def _split_some(rng: Generator, state: State, prior: Prior) -> Prior:
     """Split features by columns into unused slots, whatever the posterior says."""
-    sizes = state.z[:, : state.features].sum(0)
-    hosts = rng.permutation(np.flatnonzero(sizes > 1))[:_MOST_SPLITS]
-    for host, guest in zip(hosts, np.flatnonzero(sizes == 0).tolist(), strict=False):
-        if refitted := _forced(rng, state, prior, host, guest, state.z[:, [host, host]]):
+    hosts = rng.permutation(np.flatnonzero(state.z[:, : state.features].sum(0) > 1))
+    for host, guest in zip(hosts[:_MOST_SPLITS], _unused(state), strict=False):
+        if refitted := _forced(rng, state, prior, [host, guest], state.z[:, [host, host]]):
             prior, share = refitted, rng.beta(0.5, 0.5, state.loadings.shape[1])
             state.loadings[[host, guest]] = state.loadings[host] * [1 - share, share]
     return prior
@@ -55,7 +90,7 @@ def _drop_sums(rng: Generator, state: State, prior: Prior) -> Prior:
             rows, hosts = state.z[:, guest].copy(), np.compress(weights > 0.5, others)
             for host in hosts:
                 pair = np.column_stack([state.z[:, host] | rows, rows * (host != hosts[-1])])
-                prior = _forced(rng, state, prior, host, guest, pair) or prior
+                prior = _forced(rng, state, prior, [host, guest], pair) or prior
     return prior
 
 
@@ -72,6 +107,7 @@ def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int
         thinned, free = cells.thinned(rng, share), state.shape > 0
         # A loading may have underflowed in a column where the last share had no count.
         state.loadings[free] = np.maximum(state.loadings[free], 1e-100)
+        prior = _sow(rng, thinned, state, prior) if state.shape[0] else prior
         for edit in (_split_some, _drop_sums):
             prior = edit(rng, state, prior) if state.shape[0] else prior
             chain = Chain(rng, thinned, state, prior)
