@@ -45,7 +45,17 @@ def test_groups_the_rows_by_their_meta_features(fit):
     order, groups = check_the_planted_split(fit.meta), fit.meta.groups()
     truth = ["+".join(sorted(np.compress(u, order))) or "none" for u in U.to_numpy()]
     right = groups["group"].sort_index() == truth
-    assert right.mean() > 0.85
+    # Even the planted chances and features leave some rows in doubt. The rest must be right.
+    patterns, misses, z = (
+        np.array([[0, 0], [0, 1], [1, 0], [1, 1]]),
+        1 - CHANCES.to_numpy(),
+        TRUTH.z,
+    )
+    off = misses[0] * (misses[1:] ** patterns[..., None]).prod(1)
+    odds = np.where(np.asarray(z)[:, None], 1 - off, off).prod(2)
+    clear = odds[range(len(z)), U.to_numpy() @ [2, 1]] > 0.8 * odds.sum(1)
+    assert clear.mean() > 0.6
+    assert right[clear].mean() > 0.97
     assert groups["probability"].mean() == pytest.approx(right.mean(), abs=0.1)
     assert groups["group"].unique().tolist() == groups["group"].value_counts().index.tolist()
 

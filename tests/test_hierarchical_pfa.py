@@ -95,7 +95,10 @@ def test_rows_of_an_unseen_stratum_share_one_fresh_effect(fit):
     x = fit.predict(rows, random_seed=1)["x"].values.reshape(-1, 6, 15, 48)
     own = TRUTH.loadings.loc[3] > 0
     halves = x[..., own].mean((2, 3))  # by draw, of each half of each stratum's rows
-    correlations = np.corrcoef(halves.T)
+    # All strata share a draw's parameters, so take out what those alone predict.
+    loadings, bias = np.exp(fit._kept("log_loadings"))[..., own], fit._kept("bias")[:, own]
+    shared = bias.mean(1) + (np.exp(-fit._kept("rarity")) * loadings.mean(2)).sum(1)
+    correlations = np.corrcoef(halves.T - shared)
     assert min(correlations[2, 3], correlations[4, 5]) > 0.6
     assert abs(correlations[2, 4]) < 0.2
     assert halves[:, 2].std() > 1.2 * halves[:, 0].std()
