@@ -209,9 +209,7 @@ def test_the_true_cells_need_no_exposures(awkward):
 @pytest.mark.filterwarnings("ignore::bayeszoo.InputWarning")
 def test_a_panel_without_features():
     noise = np.random.default_rng(0).poisson(0.5, PLANTED.data.shape) + 0 * PLANTED.data
-    fit = bz.fit(
-        "dynamic_pfa", noise, priors={"alpha": 1e-6, "bias": 0.5}, **QUICK | {"tune": None}
-    )
+    fit = bz.fit("dynamic_pfa", noise, priors={"alpha": 1e-6, "bias": 0.5}, **QUICK)
     assert "0 gains and 0 losses" in repr(fit).replace("\n", " ")
     assert all(t.empty for t in (fit.switches(), fit.spells(), fit.transitions(), fit.forecast()))
     assert fit.waic(unit="row").elpd == pytest.approx(stats.poisson.logpmf(noise, 0.5).sum(), abs=1)

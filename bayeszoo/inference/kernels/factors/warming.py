@@ -1,5 +1,7 @@
 """From no features to a chain near the posterior."""
 
+from itertools import product
+
 import numpy as np
 from numpy.random import Generator
 from scipy.optimize import nnls
@@ -7,10 +9,11 @@ from scipy.optimize import nnls
 from bayeszoo.inference.kernels.factors.chain import Chain, Schedule
 from bayeszoo.inference.kernels.factors.prior import NEVER, Prior
 from bayeszoo.inference.kernels.factors.state import Cells, Flags, State
+from bayeszoo.inference.kernels.jit import Floats
 
 _SHARES = (0.15, 0.25, 0.35, 0.5, 0.65, 0.8, 1.0, 1.0)
 _MOST_SEEDS, _MOST_SPLITS = 5, 10
-_MISFIT = 0.3
+_MISFIT, _FAINT = 0.3, 1.0
 
 
 def _forced(rng: Generator, state: State, prior: Prior, slots: list, rows: Flags) -> Prior | None:
@@ -50,9 +53,14 @@ def _sow(rng: Generator, cells: Cells, state: State, prior: Prior) -> Prior:
     directions = rng.standard_normal((len(excess), _MOST_SEEDS))
     for _ in range(8):
         directions = np.linalg.qr(residuals @ (residuals.T @ directions.astype("f4")))[0]
+    # Noise alone has singular values up to this edge.
+    edge = residuals.std() * (len(residuals) ** 0.5 + len(cells.view_of) ** 0.5)
     for direction, slot in zip(directions.T, _unused(state), strict=False):
+        columns = (direction.astype("f4") @ residuals).astype(float)
+        if np.linalg.norm(columns) < 1.2 * edge:
+            break
         # A feature raises a few columns, whether it has few of the rows or most.
-        direction *= np.sign(((direction.astype("f4") @ residuals).astype(float) ** 3).sum())
+        direction *= np.sign((columns**3).sum())
         rows = direction > np.quantile(direction, [0.1, 0.9]).mean()
         sides = [(side @ excess, side @ cells.exposure) for side in (rows, ~rows)]
         if all(exposure for _, exposure in sides) and (
@@ -94,6 +102,18 @@ def _drop_sums(rng: Generator, state: State, prior: Prior) -> Prior:
     return prior
 
 
+def _drop_faint(rng: Generator, exposure: Floats, state: State, prior: Prior) -> Prior:
+    """Drop the features that add too little to show in any one row.
+
+    On many rows they would take very long to drift away.
+    """
+    rates = (state.z.mean(0) @ state.loadings).clip(1e-100)
+    signal = exposure.mean() * (state.loadings**2 / rates).sum(1)
+    for slot in np.flatnonzero((state.z.any(0) & (signal < _FAINT))[: state.features]):
+        prior = _forced(rng, state, prior, [slot], 0 * state.z[:, [slot]]) or prior
+    return prior
+
+
 def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int) -> Chain:
     """A chain that has met its counts a few at a time, with `effort` cycles on each share.
 
@@ -102,16 +122,17 @@ def warmed(rng: Generator, cells: Cells, state: State, prior: Prior, effort: int
     """
     z = state.z[:, : state.features].copy()
     prior.begin(rng, z)
-    state.z[:, : state.features] = z
-    for share in _SHARES:
-        thinned, free = cells.thinned(rng, share), state.shape > 0
+    state.z[:, : state.features], free = z, state.shape > 0
+    for share, adding in product(_SHARES, (True, False)):
+        thinned = cells.thinned(rng, share)
+        if state.shape[0] and adding:
+            prior = _split_some(rng, state, _sow(rng, thinned, state, prior))
+        elif state.shape[0]:
+            prior = _drop_sums(rng, state, _drop_faint(rng, cells.exposure, state, prior))
         # A loading may have underflowed in a column where the last share had no count.
         state.loadings[free] = np.maximum(state.loadings[free], 1e-100)
-        prior = _sow(rng, thinned, state, prior) if state.shape[0] else prior
-        for edit in (_split_some, _drop_sums):
-            prior = edit(rng, state, prior) if state.shape[0] else prior
-            chain = Chain(rng, thinned, state, prior)
-            for _ in range(-(-effort // 8)):
-                chain.draw(4, Schedule(pairs=8))
-            prior = chain.prior
+        chain = Chain(rng, thinned, state, prior)
+        for _ in range(-(-effort // 8)):
+            chain.draw(4, Schedule(pairs=8))
+        prior = chain.prior
     return Chain(rng, cells, state, prior)
