@@ -23,11 +23,11 @@ def peers(*cases: str):
 
 
 @app.command
-def zoo(*models: str):
+def zoo(*models: str, cold: bool = True):
     """Every model through each interface, cold and warm. The README's example has 45 s and 8 s."""
     from benchmarks import whole
 
-    whole.zoo(models)
+    whole.zoo(models, cold)
 
 
 @app.command

@@ -88,7 +88,7 @@ def _ten_times(fit):
     return bz.simulate(fit.name, rows=10 * len(fit.data), priors=priors, random_seed=1).data
 
 
-def zoo(models):
+def zoo(models, cold=True):
     """These models, or all, on their examples through each interface and on ten times the rows."""
     print(HEADER)
     for name in models or bz.list_models().index:
@@ -110,7 +110,8 @@ def zoo(models):
         fit = bz.fit(name, data, random_seed=1, progressbar=False, **options)
         with tempfile.TemporaryDirectory() as folder:
             data.to_csv(Path(folder, "data.csv"), index=False)
-            measure(f"{name}: command line with a plot, cold", command, folder, cold=True)
+            if cold:
+                measure(f"{name}: command line with a plot, cold", command, folder, cold=True)
             repr(fit)  # fills the cache
             measure(f"{name}: command line with a plot", command, folder)
             measure(f"{name}: `bz.fit`", ["-c", _FIT.format(**fill)], folder)
