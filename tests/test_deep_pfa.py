@@ -88,7 +88,8 @@ def test_new_rows_have_the_features_together(fit):
     lifts = CHANCES.to_numpy()[1:] * (1 - CHANCES.to_numpy()[0])
     planted = (lifts.T * U.var().to_numpy() @ lifts)[np.triu_indices(6, 1)]
     assert prior_covariance(fit) == pytest.approx(planted, abs=0.05)
-    roomy = bz.fit(NAME, TRUTH.data, meta_truncation=16, **SHORT)
+    # Long enough that a seventh feature, which comes and goes, is not in most of the draws.
+    roomy = bz.fit(NAME, TRUTH.data, meta_truncation=16, **SHORT | {"draws": 500})
     assert prior_covariance(roomy) == pytest.approx(planted, abs=0.05)
 
 

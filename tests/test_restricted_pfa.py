@@ -107,8 +107,8 @@ def test_without_a_restriction_the_lost_mass_is_the_processs():
 
 
 def test_the_truncation_binds_when_small_atoms_are_in_use_despite_free_slots():
-    fit = short(data=capabilities(30, 40, 8), f=None, priors={"sigma": 0.7}, truncation=16)
-    assert fit.quantities()["n_features"].max() < 14
+    fit = short(data=capabilities(30, 40, 8), f=None, priors={"sigma": 0.7}, truncation=20)
+    assert fit.quantities()["n_features"].max() < 18  # three slots are always free
     assert fit.truncation().binds
 
 
