@@ -188,7 +188,7 @@ def fit(*arguments: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> Non
 
 
 @app.command
-def compare(*files: Path, ic: Literal["loo", "waic", "kfold"] = "loo") -> None:
+def compare(*files: Path, ic: Literal["loo", "waic", "kfold", "lfo"] = "loo") -> None:
     """Rank saved fits of the same data by how well they predict."""
     unique = len({file.stem for file in files}) == len(files)
     fits = {file.stem if unique else str(file): bz.load(file) for file in files}

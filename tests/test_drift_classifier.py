@@ -9,6 +9,7 @@ import pytest
 from scipy.special import logsumexp
 
 import bayeszoo as bz
+from bayeszoo.cli import main
 from bayeszoo.distributions import ChangingRows
 from bayeszoo.inference.kernels.drift.runs import mean_tables
 from bayeszoo.models.networks._drift.detector import Nodes
@@ -156,3 +157,16 @@ def test_change_probabilities_are_calibrated():
         own = (low <= chances) & (chances <= high)
         error = np.sqrt((chances * (1 - chances))[own].sum())
         assert abs((truths - chances)[own].sum()) < 3.5 * error
+
+
+@pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+def test_forecasts_after_a_drift_favour_the_model_that_allows_one(tmp_path, capsys):
+    mail, quick = bz.datasets.mail(), MAIL | {"draws": 100, "tune": 50, "random_seed": 1}
+    mail = mail[mail["day"].between(7, 14)]
+    for name, priors in {"drifting": {}, "steady": {"hazard": 0}}.items():
+        bz.fit(NAME, mail, priors=priors, **quick).save(tmp_path / f"{name}.nc")
+    assert main(["compare", *map(str, sorted(tmp_path.iterdir())[::-1]), "--ic", "lfo"]) == 0
+    assert capsys.readouterr().out.splitlines()[1].startswith("drifting")
+    fits = {size: bz.fit(NAME, mail, batch_size=size, **quick) for size in (50, 100)}
+    with pytest.raises(bz.InputError, match="different periods"):
+        bz.compare(fits, ic="lfo")

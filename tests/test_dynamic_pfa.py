@@ -156,6 +156,16 @@ def test_backtest_scores_the_final_years_without_seeing_them(awkward):
     assert table["score"].mean() < awkward.score(awkward.data.loc[table.index]).mean() - 1
 
 
+def test_leave_future_out_refits_for_each_year(awkward):
+    with pytest.warns(bz.FitWarning, match="2 of the 2 refits"):
+        found = awkward.lfo(2040, random_seed=3)
+    assert list(found.refits) == [2045]
+    first = awkward.backtest(2, random_seed=3).query("ahead == 1")["score"]
+    assert found.elpd_i.values[found.elpd_i["time"] == 2040] == pytest.approx(first.to_numpy())
+    with pytest.raises(bz.InputError, match="time axis of its own"):
+        awkward.lfo(time="year")
+
+
 def test_fresh_row_sums_come_from_the_prior(fit):
     fresh, own = (fit.row_sums(fresh=fresh) for fresh in (True, False))
     assert np.corrcoef(own.replicated.mean(0), own.observed)[0, 1] > 0.8

@@ -13,14 +13,20 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.utils import ELPDData
 
-from bayeszoo.errors import FitWarning, InputError, check_count, unknown
+from bayeszoo.errors import FitWarning, InputError, check_count, notify, unknown
 from bayeszoo.inference import criteria
 from bayeszoo.inference.fitting import run_recipe
 from bayeszoo.inference.ranking import ranked
 from bayeszoo.inference.result import Fit
 from bayeszoo.inference.sampling import Settings, generator
 
-CRITERIA = ("loo", "waic", "kfold")
+CRITERIA = {
+    "loo": (),
+    "waic": (),
+    "kfold": ("folds", "random_seed"),
+    "lfo": ("start", "time", "random_seed"),
+}
+"""With their own options."""
 
 
 def kfold(fit: Fit, folds: int, random_seed: Any) -> ELPDData:
@@ -60,6 +66,19 @@ def refitted(fit: Fit, data: pd.DataFrame, rng: np.random.Generator) -> Any:
     return refit
 
 
+def doubtful_refits(fit: Fit, verdicts: list[bool]) -> bool:
+    """Whether any refit was not ok, with a warning if so."""
+    if failed := verdicts.count(False):
+        notify(f"{failed} of the {len(verdicts)} refits of {fit.name} were not ok.", FitWarning)
+    return bool(failed)
+
+
+def draw_count(fit: Fit) -> int:
+    """Of all the chains."""
+    sizes = fit.idata["posterior"].sizes
+    return sizes["chain"] * sizes["draw"]
+
+
 def kfold_with(
     fit: Fit,
     units: xr.DataArray,
@@ -74,18 +93,15 @@ def kfold_with(
     rng = generator(random_seed)
     fold_of = rng.permutation(units.size) % folds if fold_of is None else fold_of
     fitted = score(fit, np.ones(units.size, bool))
-    pointwise, doubtful = np.empty(units.size), 0
+    pointwise, verdicts = np.empty(units.size), []
     for fold, fold_rng in enumerate(rng.spawn(folds)):
         held_out = fold_of == fold
         refit = refitted(fit, without(held_out), fold_rng)
         pointwise[held_out] = score(refit, held_out)
-        doubtful += not refit.diagnose().ok
-    if doubtful:
-        warnings.warn(f"{doubtful} of the {folds} refits of {fit.name} were not ok.", FitWarning, 3)
-    sizes = refit.idata["posterior"].sizes
-    draws = sizes["chain"] * sizes["draw"]
+        verdicts.append(refit.diagnose().ok)
+    warning = doubtful_refits(fit, verdicts)
     return criteria.estimate(
-        criteria.ELPDDataFolds, pointwise, fitted, units, draws, warning=bool(doubtful)
+        criteria.ELPDDataFolds, pointwise, fitted, units, draw_count(refit), warning=warning
     )
 
 
@@ -94,6 +110,18 @@ def fingerprints(columns: np.ndarray) -> list[bytes]:
     return sorted(
         hashlib.sha256(np.where(np.isnan(c), np.inf, c + 0.0).tobytes()).digest() for c in columns
     )
+
+
+def _check_same_periods(fits: Mapping[str, Fit], start: Any, time: Any) -> None:
+    from bayeszoo.inference.future import Schedule
+
+    (first, ours), *others = ((name, Schedule.of(fit, start, time)) for name, fit in fits.items())
+    for name, theirs in others:
+        if ours.first != theirs.first or not np.array_equal(ours.place, theirs.place):
+            raise InputError(
+                f"{first!r} and {name!r} cut time into different periods, so their forecasts "
+                "cannot be compared."
+            )
 
 
 def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.DataFrame:
@@ -106,9 +134,9 @@ def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.Data
     fits
         Fits of the same data, by name.
     ic
-        "loo", "waic" or "kfold".
+        "loo", "waic", "kfold" or, to judge forecasts, "lfo".
     **options
-        For k-fold: `folds` and `random_seed`. For models of a matrix: `unit`.
+        Those of `Fit.kfold` or `Fit.lfo`. For models of a matrix: `unit`.
     """
     if ic not in CRITERIA:
         raise unknown("criterion", ic, CRITERIA)
@@ -118,9 +146,9 @@ def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.Data
         or not all(isinstance(f, Fit) for f in fits.values())
     ):
         raise InputError("compare needs two fits or more by name, as in {'dp': dp, 'two': two}.")
-    of_folds = ("folds", "random_seed") if ic == "kfold" else ()
     for fit, option in product(fits.values(), options):
-        if option not in (known := [*of_folds, *signature(fit.scored).parameters]):
+        of_units = () if ic == "lfo" else signature(fit.scored).parameters
+        if option not in (known := [*CRITERIA[ic], *of_units]):
             raise unknown(f"{ic} option", option, known)
     unit = {"unit": options["unit"]} if "unit" in options else {}
     (first, (measure, data)), *others = ((name, fit.scored(**unit)) for name, fit in fits.items())
@@ -135,6 +163,8 @@ def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.Data
                 f"{first!r} and {name!r} were fitted to different data (other rows, columns, "
                 "order, gaps or units of measurement), so their scores cannot be compared."
             )
+    if ic == "lfo":
+        _check_same_periods(fits, options.get("start"), options.get("time"))
     estimates = {name: getattr(fit, ic)(**options) for name, fit in fits.items()}
     table = ranked(estimates)
     table["ok"] = pd.Series({name: fit.diagnose().ok for name, fit in fits.items()})

@@ -9,7 +9,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from bayeszoo.errors import FitWarning, notify
-from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
+from bayeszoo.inference.psis import check_draws, largest_k, leave_one_out, log_mean_exp
 
 _NOISY = 0.25
 
@@ -52,7 +52,7 @@ def spread(terms: np.ndarray, counts: np.ndarray) -> float:
 def estimate(
     kind: type,
     pointwise: np.ndarray,
-    fitted: np.ndarray,
+    fitted: np.ndarray | float,
     units: xr.DataArray,
     draws: int,
     **fields: Any,
@@ -82,7 +82,7 @@ def loo(blocks: Iterable[np.ndarray], place: Any, units: xr.DataArray, draws: in
 def loo_of(parts: list[Any], place: Any, units: xr.DataArray, draws: int) -> ELPDData:
     """From each block's left-out terms, Pareto k and in-sample terms."""
     pointwise, k, fitted = np.concatenate(parts, axis=1)[:, place]
-    good_k = min(1 - 1 / np.log10(draws), 0.7)
+    good_k = largest_k(draws)
     counts = counts_of(units)
     if high := int(counts[k > good_k].sum()):
         plural = "studies" if units.dims[0] == "study" else f"{units.dims[0]}s"

@@ -14,6 +14,11 @@ def check_draws(draws: int) -> None:
         raise InputError(f"LOO needs at least {_FEWEST_DRAWS} draws, and this fit has {draws}.")
 
 
+def largest_k(draws: int) -> float:
+    """The Pareto k up to which so many draws can be reweighed."""
+    return min(1 - 1 / np.log10(draws), 0.7)
+
+
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
     """Along the last axis."""
     top = np.maximum(values.max(-1), np.finfo(values.dtype).min)

@@ -51,7 +51,7 @@ class Fit:
     """A model with its posterior. `bayeszoo.fit` and `bayeszoo.load` make one.
 
     A family's subclass adds its own verbs, and may override the hooks `quantities`, `pointwise`,
-    `inputs`, `plot`, `truncation` and `findings`.
+    `inputs`, `plot`, `truncation`, `findings`, `periods` and `one_step`.
 
     Attributes
     ----------
@@ -338,6 +338,38 @@ class Fit:
         from bayeszoo.inference.comparison import kfold
 
         return kfold(self, folds, random_seed)
+
+    def periods(self) -> pd.Series | None:
+        """Each fitted row's time, if the model has a time axis along which it forecasts."""
+        return None
+
+    def one_step(self, later: pd.DataFrame) -> np.ndarray | None:
+        """By (draw, row), the log density of rows after the fitted ones, given earlier periods.
+
+        A period's rows must be independent given a draw and those periods. None if only the next
+        period can be scored, by `score`: leave-future-out then refits for each.
+        """
+        posterior = self.thinned(len(later))
+        units.check_size("The pointwise log likelihood", posterior, len(later))
+        blocks, place = self.pointwise(posterior, later)
+        return np.concatenate(list(blocks), axis=-1)[..., place].reshape(-1, len(later))
+
+    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+        """Leave-future-out: each row is forecast from the periods before its own.
+
+        The posterior moves on by importance weights, and is refitted whenever they fail.
+
+        Parameters
+        ----------
+        start
+            The first time to be scored; by default the first after half of the rows.
+        time
+            For a model of independent rows, which has no time axis: each row's time, or its column.
+        """
+        from bayeszoo.inference.future import Schedule, lfo
+
+        self._allow("pointwise")
+        return lfo(self, Schedule.of(self, start, time), random_seed)
 
     def _pointwise_draws(self) -> xr.Dataset:
         """All the draws at which `pointwise` can be had."""

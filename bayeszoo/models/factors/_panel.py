@@ -1,6 +1,5 @@
 """What a fitted panel says about years and series that it has not seen."""
 
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
@@ -11,7 +10,7 @@ import xarray as xr
 from scipy.special import logit
 
 from bayeszoo.datasets.labels import places
-from bayeszoo.errors import FitWarning, InputError, check_count, choose
+from bayeszoo.errors import InputError, check_count, choose
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.kernels.factors.path_sum import MOST_FEATURES, sum_paths
 from bayeszoo.inference.kernels.factors.state import Cells
@@ -182,12 +181,19 @@ class MarkovFit(FactorFit):
                 total += bias + own @ loadings
         return total / len(on)
 
+    def periods(self) -> pd.Series:
+        """Each row's year."""
+        return pd.Series(self.matrix.rows.get_level_values(1), self.data.index)
+
+    def one_step(self, later: pd.DataFrame) -> None:
+        """None, since a year's cells move the loadings too far for any reweighing."""
+
     def backtest(self, years: int = 5, *, random_seed: Any = 0) -> pd.DataFrame:
         """Refit without the final `years`, and `score` each of their rows that has a known cell.
 
-        LOO cannot judge a forecast, since it sees the years after the cell that it leaves out.
+        It shows how forecasts fade with distance; `lfo` judges those of one year ahead.
         """
-        from bayeszoo.inference.comparison import refitted
+        from bayeszoo.inference.comparison import doubtful_refits, refitted
         from bayeszoo.inference.sampling import generator
 
         if len(self._years) < 3:
@@ -198,8 +204,7 @@ class MarkovFit(FactorFit):
         if not held_out.any():
             raise InputError(f"No cell is known in the final {years} years.")
         refit = refitted(self, self.data[ahead <= 0], generator(random_seed))
-        if not refit.diagnose().ok:
-            warnings.warn(f"The refit of {self.name} is not ok.", FitWarning, 2)
+        doubtful_refits(self, [refit.diagnose().ok])
         scores = refit.score(self.data[held_out])
         return pd.DataFrame({"ahead": ahead[held_out], "score": scores}, scores.index)
 

@@ -209,6 +209,13 @@ class DriftFit(Fit):
 
         return Pointwise(logs(), place)
 
+    def periods(self) -> pd.Series:
+        """Each row's batch."""
+        return self.data[self.options["time"]]
+
+    def one_step(self, later: pd.DataFrame) -> None:
+        """None, since a draw has tables for one coming batch only."""
+
     @classmethod
     def resized(
         cls, table: pd.DataFrame, options: Mapping[str, Any], rows: int, rng: np.random.Generator
