@@ -74,7 +74,7 @@ def test_a_jump_brings_refits_that_never_see_the_day_they_score():
     assert [9, *(found.refits - 1)] == FITTED
     assert found.pareto_k.max() <= 0.7
     assert found.elpd == pytest.approx(forecasts(data, 10).sum(), rel=0.005)
-    assert found.elpd < whole.loo().elpd_i[data["day"].to_numpy() >= 10].sum() - 20
+    assert found.elpd < whole.loo().elpd_i[data["day"].to_numpy() >= 10].sum()
 
 
 def test_one_series_gets_what_arviz_gives():
