@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeszoo.datasets.advantage import rca
 from bayeszoo.datasets.adverts import adverts
+from bayeszoo.datasets.clinics import clinic
 from bayeszoo.datasets.customs import exports
 from bayeszoo.datasets.fields import maize_field
 from bayeszoo.datasets.neonates import neonates
@@ -27,6 +28,7 @@ __all__ = [
     "STATIONS",
     "adverts",
     "capabilities",
+    "clinic",
     "exports",
     "genotypes",
     "load",
@@ -59,6 +61,10 @@ SOURCES = {
         "Whether each of seven pathologists saw carcinoma of the cervix on 118 slides, as cells. "
         "From Holmquist, McMahan and Williams (1967); printed in Agresti (2002), Categorical Data "
         "Analysis."
+    ),
+    "clinic": (
+        "Simulated yearly visits of 120 patients with a chronic disease, whose course is calm or "
+        "active. No real patient is in it."
     ),
     "exports": (
         "Simulated export values of 80 invented countries and 60 products, in a long table. The "
@@ -132,6 +138,7 @@ SOURCES = {
 
 _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
     "adverts": adverts,
+    "clinic": clinic,
     "exports": exports,
     "mail": mail,
     "maize_field": maize_field,

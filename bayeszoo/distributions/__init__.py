@@ -10,6 +10,7 @@ from bayeszoo.distributions.counts import Counts, LogLoadings
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.dag import DAG
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
+from bayeszoo.distributions.hidden_layers import HiddenLayers
 from bayeszoo.distributions.latent_classes import LatentClasses, leading_weights
 from bayeszoo.distributions.linked_counts import LogitBinomial, LogitMultinomial, ProbitBinomial
 from bayeszoo.distributions.linked_normal import LinkedNormal
@@ -56,6 +57,7 @@ __all__ = [
     "Edges",
     "GappedRows",
     "GaussianMixture",
+    "HiddenLayers",
     "LatentClasses",
     "Link",
     "LinkedNormal",

@@ -20,6 +20,7 @@ from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.glm.laplace import LaplaceStep
 from bayeszoo.inference.steps.grouped import GroupedStep
 from bayeszoo.inference.steps.kinetics.step import KineticsStep
+from bayeszoo.inference.steps.layers import LayerStep
 from bayeszoo.inference.steps.loglinear import DirichletStep, LogLinearStep
 from bayeszoo.inference.steps.low_rank import LowRankStep
 from bayeszoo.inference.steps.mixture import MixtureStep
@@ -45,6 +46,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     FactorStep,
     ChangeStep,
     WaitStep,
+    LayerStep,
     DAGStep,
     ContextStep,
     MarkovStep,

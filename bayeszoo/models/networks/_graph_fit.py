@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from bayeszoo.models.networks._drawing import Arc
+    from bayeszoo.models._drawing import Arc
 
 MAX_RANGE = 0.1
 """Of an arc's probability, between the chains."""
@@ -332,7 +332,7 @@ class GraphFit(TableFit):
 
     def _drawn_arcs(self, least: float = 0.2) -> list["Arc"]:
         """The `_links`, for `draw_graph`."""
-        from bayeszoo.models.networks._drawing import Arc
+        from bayeszoo.models._drawing import Arc
 
         links, names = self._links(least), self.patterns.items.tolist()
         return [

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeszoo.errors import InputError, check_share
-from bayeszoo.models.networks._drawing import draw_graph
+from bayeszoo.models._drawing import draw_graph
 from bayeszoo.models.networks._graph_fit import MAX_RANGE
 from bayeszoo.models.tables._table_plots import association, item_matrix
 from bayeszoo.style import canvas, figure_of, short

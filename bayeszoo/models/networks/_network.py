@@ -291,7 +291,7 @@ class Network:
 
     def plot(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the graph, with parents above their children."""
-        from bayeszoo.models.networks._drawing import Arc, draw_graph
+        from bayeszoo.models._drawing import Arc, draw_graph
 
         arcs = [Arc(parent, child, 0.4) for parent, child in self.arcs]
         return draw_graph(ax, self.nodes.tolist(), arcs, caption=self._size())

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from bayeszoo.inference.kernels.draws import shuffle
 from bayeszoo.inference.kernels.factors.series import Series, gather, log_year
 from bayeszoo.inference.kernels.factors.state import Cells, Flags
-from bayeszoo.inference.kernels.hidden_markov import filter_forward, sample_backward
+from bayeszoo.inference.kernels.hidden_markov import filter_forward, markov, sample_backward
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 
 START = 2
@@ -76,7 +76,7 @@ def redraw_paths(
             gather(cells, edges[i], edges[i + 1], loadings, sums),
             z[edges[i] : edges[i + 1]],
         )
-        path = np.empty(len(own), np.int64)
+        path, terms = np.empty(len(own), np.int64), np.empty(len(own))
         shuffle(rng, order)
         for first in range(0, len(order), width):
             block = order[first : first + width]
@@ -84,6 +84,7 @@ def redraw_paths(
             joint, logs = np.empty((states + 1, states)), np.empty((len(own), states))
             _joint_moves(moves, block, joint)
             _weigh(series, own, block, on, logs)
-            filter_forward(joint[-1], joint[:-1], logs)
-            sample_backward(rng, joint[:-1], logs, path)
+            chain, filtered = markov(joint), np.empty(logs.shape)
+            filter_forward(chain, logs, filtered, terms)
+            sample_backward(rng, chain, filtered, path)
             _adopt(path, block, own, sizes)

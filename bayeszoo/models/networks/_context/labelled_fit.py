@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from bayeszoo.models.networks._drawing import Arc
+    from bayeszoo.models._drawing import Arc
 
 type Pair = tuple[int, int]
 
@@ -177,7 +177,7 @@ class LabelledFit(Fit):
         given: States = None,
     ) -> "Figure":
         """The links with their likely labels; or as they are in one context."""
-        from bayeszoo.models.networks._drawing import draw_graph
+        from bayeszoo.models._drawing import draw_graph
         from bayeszoo.style import PALETTE, short
 
         check_share("least", least)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from bayeszoo.models.networks._drawing import Arc
+    from bayeszoo.models._drawing import Arc
 
 _JUDGED, _DOUBTFUL, _SURE = 5, 0.1, 0.9
 _NO_LAW = (
@@ -196,7 +196,7 @@ class MarkovFit(LabelledFit):
         return lines + self._label_notes(), table.round(2) if links else self.summary().iloc[:, :4]
 
     def _drawn_arcs(self, least: float = 0.2) -> list["Arc"]:
-        from bayeszoo.models.networks._drawing import Arc
+        from bayeszoo.models._drawing import Arc
 
         return [Arc(a, b, p, directed=False, dashed=p <= 0.5) for a, b, p in self._links(least)]
 

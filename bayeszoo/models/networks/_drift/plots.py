@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.datasets.labels import spelling
 from bayeszoo.errors import InputError, check_count
-from bayeszoo.models.networks._drawing import Arc, draw_graph
+from bayeszoo.models._drawing import Arc, draw_graph
 from bayeszoo.models.networks._drift.monitor import Monitor
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 

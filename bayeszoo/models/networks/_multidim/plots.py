@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bayeszoo.errors import InputError, check_count, check_share, unknown
 from bayeszoo.models.networks._decision import Decision
-from bayeszoo.models.networks._drawing import draw_graph
+from bayeszoo.models._drawing import draw_graph
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 
 if TYPE_CHECKING:

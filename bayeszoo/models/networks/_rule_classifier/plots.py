@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
 
 from bayeszoo.errors import check_count
-from bayeszoo.models.networks._drawing import Arc, draw_graph
+from bayeszoo.models._drawing import Arc, draw_graph
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Stacked hidden Markov layers."""
