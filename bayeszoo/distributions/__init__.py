@@ -9,6 +9,7 @@ from bayeszoo.distributions.corner_design import CornerDesign
 from bayeszoo.distributions.counts import Counts, LogLoadings
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.dag import DAG
+from bayeszoo.distributions.event_tokens import EventTokens, Seating
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.hidden_layers import HiddenLayers
 from bayeszoo.distributions.latent_classes import LatentClasses, leading_weights
@@ -55,6 +56,7 @@ __all__ = [
     "DirichletMixture",
     "EdgeLabels",
     "Edges",
+    "EventTokens",
     "GappedRows",
     "GaussianMixture",
     "HiddenLayers",
@@ -79,6 +81,7 @@ __all__ = [
     "Profiles",
     "PseudoRows",
     "RestrictedBuffet",
+    "Seating",
     "ShiftedMixture",
     "Smooth",
     "StableBeta",

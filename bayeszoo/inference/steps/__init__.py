@@ -13,6 +13,7 @@ from bayeszoo.inference.steps.base import KernelStep
 from bayeszoo.inference.steps.classes import ClassStep
 from bayeszoo.inference.steps.conjugate import ConjugateStep
 from bayeszoo.inference.steps.curves import CurveStep
+from bayeszoo.inference.steps.events import EventStep
 from bayeszoo.inference.steps.factor_priors import PRIORS
 from bayeszoo.inference.steps.factors import FactorStep
 from bayeszoo.inference.steps.features import FeatureStep
@@ -46,6 +47,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     FactorStep,
     ChangeStep,
     WaitStep,
+    EventStep,
     LayerStep,
     DAGStep,
     ContextStep,

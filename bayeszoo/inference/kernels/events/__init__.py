@@ -1,0 +1,1 @@
+"""Posts seated at events, with the weights and the words' probabilities integrated out."""
