@@ -1,6 +1,7 @@
 """PyMC distributions that PyMC lacks."""
 
 from bayeszoo.distributions.assay import Assay, LogAssay
+from bayeszoo.distributions.belief_rows import BeliefRows
 from bayeszoo.distributions.buffet import Buffet
 from bayeszoo.distributions.censored_weibull import CensoredWeibull
 from bayeszoo.distributions.changing_rows import ChangingRows
@@ -11,6 +12,7 @@ from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.dag import DAG
 from bayeszoo.distributions.event_tokens import EventTokens, Seating
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
+from bayeszoo.distributions.hidden_graphs import CascadingIBP, IndianChefs
 from bayeszoo.distributions.hidden_layers import HiddenLayers
 from bayeszoo.distributions.latent_classes import LatentClasses, leading_weights
 from bayeszoo.distributions.linked_counts import LogitBinomial, LogitMultinomial, ProbitBinomial
@@ -44,8 +46,10 @@ __all__ = [
     "DAG",
     "Assay",
     "Basis",
+    "BeliefRows",
     "Blocks",
     "Buffet",
+    "CascadingIBP",
     "CensoredWeibull",
     "ChangingRows",
     "CollapsedTucker",
@@ -60,6 +64,7 @@ __all__ = [
     "GappedRows",
     "GaussianMixture",
     "HiddenLayers",
+    "IndianChefs",
     "LatentClasses",
     "Link",
     "LinkedNormal",

@@ -6,10 +6,11 @@ from typing import Any
 
 import pymc as pm
 
-from bayeszoo.distributions import DAG
+from bayeszoo.distributions import DAG, CascadingIBP, IndianChefs
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
+from bayeszoo.inference.steps.belief import BeliefStep
 from bayeszoo.inference.steps.classes import ClassStep
 from bayeszoo.inference.steps.conjugate import ConjugateStep
 from bayeszoo.inference.steps.curves import CurveStep
@@ -47,6 +48,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     FactorStep,
     ChangeStep,
     WaitStep,
+    BeliefStep,
     EventStep,
     LayerStep,
     DAGStep,
@@ -58,6 +60,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     ClassStep,
     ConjugateStep,
 )
+_GRAPHS = (DAG, CascadingIBP, IndianChefs)
 _log = logging.getLogger("bayeszoo")
 
 
@@ -78,13 +81,14 @@ def find_steps(model: pm.Model, point: Point) -> list[KernelStep]:
             "that PyMC imputes; docs/samplers.md has the forms that they know.",
             *[rv.name] * 2,
         )
-    for rv in _unclaimed(model, steps, [DAG]):
+    for rv in _unclaimed(model, steps, _GRAPHS):
         claimed.add(rv)
         _log.warning(
             "%s is left to single flips (%s). They seldom turn an arc round, so each chain may "
-            "keep to one peak; put what is known of the graph in its `log_weights` and `rules`.",
+            "keep to one peak%s.",
             rv.name,
             declined.get(rv.name, "no step knows its likelihood"),
+            "; put what is known of the graph in its `log_weights` and `rules`" * follows(rv, DAG),
         )
     if declined or steps:
         left = [
@@ -107,8 +111,8 @@ def _unclaimed(model: pm.Model, steps: list[KernelStep], kinds: Iterable[type]) 
 
 
 def with_flips(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
-    """`steps`, and single flips for any other buffet or DAG, which PyMC would take for a count."""
-    loose = _unclaimed(model, steps, (*PRIORS, DAG))
+    """`steps`, and single flips for any other buffet or graph, which PyMC would take for a count."""
+    loose = _unclaimed(model, steps, (*PRIORS, *_GRAPHS))
     return [*steps, pm.BinaryGibbsMetropolis(loose, model=model)] if loose else [*steps]
 
 

@@ -163,6 +163,25 @@ def shared_gamma(rv: Variable) -> tuple[Variable, Variable] | None:
     return (shape, scale) if all(shape.type.broadcastable + scale.type.broadcastable) else None
 
 
+def centred_normal(rv: Variable) -> tuple[Variable] | None:
+    """The sd of a Normal prior about 0 that all of `rv`'s elements share; else None."""
+    if not follows(rv, pm.Normal):
+        return None
+    centre, sd = parameters(rv)
+    return (sd,) if all(sd.type.broadcastable) and _is_constant(centre, 0) else None
+
+
+def standard_normal(rv: Variable) -> tuple[Variable] | None:
+    """`centred_normal`, if the sd is 1."""
+    given = centred_normal(rv)
+    return given if given and _is_constant(given[0], 1) else None
+
+
+def _is_constant(variable: Variable, value: float) -> bool:
+    constant = pt.get_underlying_scalar_constant_value(variable, raise_not_constant=False)
+    return not isinstance(constant, Variable) and constant == value
+
+
 def scalar_law(rv: Variable) -> tuple[Variable, Positive] | None:
     """`rv`'s prior as a kernel's law, with a last axis of 3, and its form; None if it has none."""
     families = {

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import LowRankNormal
@@ -20,16 +19,9 @@ SIDES = ("scores", "loadings")
 
 def _power(rv: Variable) -> int:
     """Which prior a side has, if all its elements have the same and the kernels know it."""
-    normal = forms.follows(rv, pm.Normal)
-    if not (normal or forms.follows(rv, pm.Exponential)):
-        return HELD
-    *centre, scale = forms.parameters(rv)
-    if not all(scale.type.broadcastable):
-        return HELD
-    if not normal:
-        return EXPONENTIAL
-    constant = pt.get_underlying_scalar_constant_value(centre[0], raise_not_constant=False)
-    return NORMAL if not isinstance(constant, Variable) and constant == 0 else HELD
+    if forms.follows(rv, pm.Exponential):
+        return EXPONENTIAL if forms.shared_gamma(rv) else HELD
+    return NORMAL if forms.centred_normal(rv) else HELD
 
 
 class LowRankGraph(Reading):

@@ -28,7 +28,6 @@ class SeatedFit(Fit):
     """The hooks of `latent_event`. A unit is a fitted post, scored given the others' events."""
 
     large = ("event",)
-    multimodal = True
 
     @property
     def unit(self) -> str:

@@ -1,0 +1,1 @@
+"""What `cascading_ibp` and `indian_chefs` share."""
