@@ -1,11 +1,13 @@
 import functools
 
 import matplotlib
+import pytensor
 import pytest
 
 import bayeszoo as bz
 
 matplotlib.use("agg")
+pytensor.config.cxx = ""  # FAST_COMPILE would otherwise build C for inner graphs
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from bayeszoo.distributions.dag import reach
 from bayeszoo.errors import InputError
 from bayeszoo.inference.kernels.structure.prior import prior_graphs
 from bayeszoo.inference.kernels.structure.relations import ancestors, blankets, compelled
-from bayeszoo.models.networks._consensus import consensus
 from bayeszoo.models._drawing import Arc, draw_graph
+from bayeszoo.models.networks._consensus import consensus
 from tests.networks import all_dags
 
 

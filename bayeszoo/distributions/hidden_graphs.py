@@ -27,7 +27,7 @@ def _log_urns(edges: Tensor, a: Tensor, b: Tensor, thinning: Tensor) -> Tensor:
         risen = pt.roll(rising * pt.where(edge, kept, 1 - kept), 1, axis=1)
         return pt.where(edge, 0.0, masses - rising) + risen
 
-    start = pt.zeros((edges.shape[0], 1)) + pt.eq(taken, 0)
+    start = pt.zeros(edges.shape[:1])[:, None] + pt.eq(taken, 0)
     by_child = [taken[:-1], edges.T[..., None], thinning.T[..., None]]
     shapes = [(a + pt.zeros(edges.shape[:1]))[:, None], b]
     masses = pytensor.scan(offer, by_child, [start], shapes, return_updates=False)[-1]

@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous
+from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.op import RandomVariable
 
@@ -22,14 +23,13 @@ def joint_moves(chains: Sequence[Any]) -> tuple[Any, Any]:
     """
     starts, moves = chains[: len(chains) // 2], chains[len(chains) // 2 :]
     start = reduce(lambda above, own: (above[:, None] * own).ravel(), starts[::-1])
-    joint, next_above = moves[-1], 0 * starts[-1] + 1
+    joint = moves[-1]
     for at in range(len(starts) - 2, -1, -1):
-        # (next joint state above, state, next state), since the layer above moves first.
-        own = (next_above.reshape((-1, starts[at + 1].shape[0], 1, 1)) * moves[at]).reshape(
-            (-1, starts[at].shape[0], starts[at].shape[0])
-        )
-        next_above = (next_above[:, None] + 0 * starts[at]).ravel()
-        joint = (joint[:, None, :, None] * own.swapaxes(0, 1)).reshape((-1, next_above.shape[0]))
+        # The layer above moves first, so its next state picks the table.
+        size, above = starts[at].shape[0], joint.shape[0]
+        own = moves[at][None] + 0 * joint[0].reshape((-1, moves[at].shape[0]))[..., None, None]
+        own = own.reshape((above, size, size)).swapaxes(0, 1)
+        joint = (joint[:, None, :, None] * own).reshape((above * size, above * size))
     return start, joint
 
 
@@ -57,10 +57,11 @@ class HiddenLayersRV(RandomVariable):
     _print_name = ("HiddenLayers", "\\operatorname{HiddenLayers}")
 
     @classmethod
-    def of(cls, *parameters: Tensor, **kwargs: Any) -> Tensor:
+    def of(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Tensor:
         """Its signature depends on the number of layers."""
         cores = (",".join(f"d{i}x{j}" for j in range(p.ndim)) for i, p in enumerate(parameters))
-        return cls(signature=f"({'),('.join(cores)})->(n,c)")(*parameters, **kwargs)
+        op = cls(signature=f"({'),('.join(cores)})->(n,c)")
+        return op(*parameters, size=size, rng=normalize_rng_param(rng), return_next_rng=True)[1]
 
     def _supp_shape_from_params(self, dist_params: Any, param_shapes: Any = None) -> Any:
         mu, _, _, sizes, _, slices, *_ = dist_params

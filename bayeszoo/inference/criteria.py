@@ -118,11 +118,13 @@ def waic_of(parts: list[Any], place: Any, units: xr.DataArray, draws: int) -> EL
     return estimate(ELPDDataWAIC, fitted - penalty, fitted, units, draws, warning=bool(high))
 
 
-def flag_noise(criterion: ELPDData, error: float, remedy: str) -> ELPDData:
+def flag_noise(
+    criterion: ELPDData, error: float, remedy: str, source: str = "The sum over each row's features"
+) -> ELPDData:
     """Warn if the log likelihoods behind a criterion have a large Monte Carlo sd."""
     if error > _NOISY:
         message = (
-            f"The sum over each row's features is unreliable (its log has a Monte Carlo sd of "
+            f"{source} is unreliable (its log has a Monte Carlo sd of "
             f"{error:.2f}), which lowers LOO and WAIC; {remedy}."
         )
         notify(message, FitWarning)

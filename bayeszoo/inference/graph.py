@@ -8,10 +8,11 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import xarray as xr
-from pytensor.compile.mode import Mode
+from pytensor.compile.mode import FAST_COMPILE, Mode
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.link.vm import VMLinker
 from pytensor.scalar.basic import Second
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
@@ -19,8 +20,20 @@ from pytensor.tensor.shape import Shape, Shape_i
 type Point = dict[str, np.ndarray]
 type Edge = tuple[Apply, int]
 
-INTERPRETED = Mode(linker="py", optimizer=None)
+
+class _Interpreter(VMLinker):
+    """PyTensor's own would compile C for the inner graphs of loops and distributions."""
+
+    def make_all(self, *arguments: Any, **options: Any) -> Any:
+        with pytensor.config.change_flags(cxx=""):
+            return super().make_all(*arguments, **options)
+
+
+INTERPRETED = Mode(_Interpreter(use_cloop=False, c_thunks=False), optimizer=None)
 """Runs a graph through NumPy as it stands: slower by the call, but with nothing to compile."""
+
+LIGHTLY_REWRITTEN = Mode(INTERPRETED.linker, FAST_COMPILE.provided_optimizer)
+"""The same after the rewrites that PyMC's own functions rely on."""
 
 
 def data_with_gaps(name: str, values: np.ndarray, dims: Sequence[str]) -> Variable:

@@ -13,13 +13,20 @@ from pytensor.graph.replace import clone_replace, graph_replace
 
 from bayeszoo.datasets.columns import as_list, column, numbers
 from bayeszoo.errors import InputError
-from bayeszoo.inference.graph import labelled, named_draws, over_draws, plain_labels, point_function
+from bayeszoo.inference.graph import (
+    LIGHTLY_REWRITTEN,
+    labelled,
+    named_draws,
+    over_draws,
+    plain_labels,
+    point_function,
+)
 from bayeszoo.inference.sampling import ARRAY_BYTES
 
 BLOCK_CELLS = 2_000_000
 """Draws times units in one block of pointwise log likelihoods."""
 
-FORWARD = {"mode": "FAST_COMPILE"}
+FORWARD = {"mode": LIGHTLY_REWRITTEN}
 """For drawing forward, where Numba would take longer to compile than to run."""
 
 

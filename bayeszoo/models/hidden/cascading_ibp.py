@@ -7,17 +7,19 @@ import pymc as pm
 
 from bayeszoo.distributions import CascadingIBP
 from bayeszoo.errors import check_count
+from bayeszoo.models.hidden._belief.cascade_fit import CascadeFit
 from bayeszoo.models.hidden._belief.graph import (
     MOST_UNITS,
     Activation,
     belief_rows,
+    chinstraps,
     coords,
     resolve,
 )
 from bayeszoo.registry import register
 
 
-@register(resolve=resolve)
+@register(result=CascadeFit, resolve=resolve, example=chinstraps)
 def cascading_ibp(
     data: pd.DataFrame,
     *,

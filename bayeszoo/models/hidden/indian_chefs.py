@@ -9,10 +9,12 @@ import pymc as pm
 from bayeszoo.datasets.columns import as_list
 from bayeszoo.distributions import IndianChefs
 from bayeszoo.errors import InputError, check_count, unknown
+from bayeszoo.models.hidden._belief.chefs_fit import ChefsFit
 from bayeszoo.models.hidden._belief.graph import (
     MOST_UNITS,
     Activation,
     belief_rows,
+    chinstraps,
     coords,
     resolve,
 )
@@ -30,7 +32,7 @@ def _pins(columns: pd.Index, inputs: list, outputs: list) -> np.ndarray:
     return np.select([columns.isin(inputs), columns.isin(outputs)], [1.0, 0.0], np.nan)
 
 
-@register(resolve=resolve)
+@register(result=ChefsFit, resolve=resolve, example=chinstraps)
 def indian_chefs(
     data: pd.DataFrame,
     *,

@@ -4,12 +4,19 @@ import math
 
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.belief.loadings import convert, draw_correlation, log_correlation
+from bayeszoo.inference.kernels.belief.loadings import (
+    convert,
+    draw_correlation,
+    log_correlation,
+    moments,
+)
 from bayeszoo.inference.kernels.belief.prior import Prior, log_graph, log_unit
 from bayeszoo.inference.kernels.belief.state import Net, Rows, children, copy_net
 from bayeszoo.inference.kernels.belief.values import frame, log_evidence, restore
 from bayeszoo.inference.kernels.draws import accept, index_below
 from bayeszoo.inference.kernels.jit import routine
+
+_SLOPE = 0.42  # of tanh(h / 2) on a standard normal h
 
 
 @routine
@@ -90,6 +97,30 @@ def _tweak(rng: Generator, prior: Prior, net: Net, unit: int, toggles: bool) -> 
 
 
 @routine
+def _rewire(rng: Generator, prior: Prior, net: Net, rows: Rows, unit: int, toggles: bool) -> float:
+    """Change an edge from a visible unit to a sibling, who then takes the less from this parent."""
+    child, parent = _neighbour(rng, net, unit, True), index_below(rng, prior.visible)
+    old, log_ratio = net.weights[parent, child], 0.0
+    if not net.rank[parent] > net.rank[child]:
+        return -math.inf
+    if rng.random() < 0.5:
+        new = old + rng.standard_normal() * 0.1 ** rng.random() * (old != 0)
+    elif old:
+        new, log_ratio = 0.0, log_correlation(old / prior.weight_sd) - math.log(prior.weight_sd)
+    else:
+        new = prior.weight_sd * draw_correlation(rng)
+        log_ratio = math.log(prior.weight_sd) - log_correlation(new / prior.weight_sd)
+    if new == old or not (toggles or (new and old)):
+        return -math.inf
+    passed = (new - old) * net.weights[unit, parent] * (1.0 if rows.linear else _SLOPE)
+    net.weights[parent, child] = new
+    net.weights[unit, child] -= passed
+    net.bias[child] += passed * moments(net, rows, unit)[0]
+    net.bias[child] -= (new - old) * moments(net, rows, parent)[0]
+    return log_ratio
+
+
+@routine
 def reshape(
     rng: Generator, prior: Prior, net: Net, trial: Net, rows: Rows, moves: int, toggles: bool
 ) -> None:
@@ -98,11 +129,14 @@ def reshape(
     if not frame(rng, net, rows, unit):
         return
     level, current = log_target(prior, net, rows, unit), True
-    for _ in range(moves):
+    for _ in range(moves * (1 + prior.chefs)):
         copy_net(net, trial)
-        log_ratio = convert(trial, rows, unit, 0, unit, True)
-        log_ratio += _tweak(rng, prior, trial, unit, toggles)
-        log_ratio += convert(trial, rows, unit, 0, unit, False)
+        if prior.chefs and rng.random() < 0.5:
+            log_ratio = _rewire(rng, prior, trial, rows, unit, toggles)
+        else:
+            log_ratio = convert(trial, rows, unit, 0, unit, True)
+            log_ratio += _tweak(rng, prior, trial, unit, toggles)
+            log_ratio += convert(trial, rows, unit, 0, unit, False)
         if log_ratio > -math.inf:
             proposed = log_target(prior, trial, rows, unit)
             current = accept(rng, log_ratio + proposed - level)

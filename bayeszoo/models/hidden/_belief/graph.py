@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayeszoo import datasets
 from bayeszoo.datasets.columns import measurements
 from bayeszoo.distributions import BeliefRows
 from bayeszoo.errors import InputError
@@ -17,6 +18,12 @@ from bayeszoo.registry import Options
 Activation = Literal["tanh", "linear"]
 
 MOST_ROWS, MOST_COLUMNS, MOST_UNITS = 20_000, 40, 250
+
+
+def chinstraps() -> tuple[pd.DataFrame, Options]:
+    """The example: four measurements of 68 penguins of one species."""
+    penguins = datasets.load("penguins").query("species == 'Chinstrap'")
+    return penguins.iloc[:, 2:6].reset_index(drop=True), {}
 
 
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:

@@ -66,8 +66,8 @@ class EventFit(SeatedFit):
         """Who, when, where and what, for each event of three posts or more.
 
         A token is shown if a fifth of the event's posts have it. A `standing` topic has no day
-        that stands out. Events of one `cluster` have the same words. `stability` is the mean overlap
-        (Jaccard's) with the best match in other draws. Last come `samples` of its typical texts.
+        that stands out. Events of one `cluster` have the same words. `stability` is the mean
+        overlap (Jaccard's) with the best match in other draws. Last come `samples` of its texts.
         """
         check_count("samples", samples, 0, SMALLEST)
         table, typical = self._table[0].copy(), self._table[1]
@@ -114,7 +114,7 @@ class EventFit(SeatedFit):
         return tables.overlaps(labels, self._bursts[0].clusters[self._point]).argmax(1)
 
     def assign(self, rows: Any) -> pd.DataFrame:
-        """For each new post by itself: the likeliest `event`, its `probability`, and that it is `new`.
+        """Each new post's likeliest `event`, its `probability`, and that of a `new` one.
 
         What is left is the chance of the other events and of tiny clusters. `unseen` counts the
         post's tokens that no fitted post has, which speak for a new event. So does a day
@@ -168,7 +168,8 @@ class EventFit(SeatedFit):
         standing = int(table.pop("standing").sum())
         lines = [
             f"{middle} clusters of {SMALLEST} posts or more (89% interval {low} to {high}). Cut "
-            f"into bursts of days, they make {len(table) - standing} dated events and {standing} standing topics.",
+            f"into bursts of days, they make {len(table) - standing} dated events and "
+            f"{standing} standing topics.",
             self._posts.left_out(),
         ]
         shown = table.head(15)

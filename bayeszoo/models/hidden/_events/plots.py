@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from bayeszoo.errors import check_count
+from bayeszoo.models._cluster_plots import count_bars
 from bayeszoo.models.hidden._events.posts import TOKENS
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 
@@ -46,13 +46,7 @@ def timeline(fit: "EventFit", ax: Axes | None, most: int = 20) -> Figure:
 
 def count(fit: "EventFit", ax: Axes | None) -> Figure:
     """The posterior of the number of events."""
-    law = fit.counts()
-    with canvas(ax) as axes:
-        ax = axes[0, 0]
-        ax.bar(law.index, law)
-        ax.set(xlabel="events and standing topics", ylabel="posterior probability")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return figure_of(axes)
+    return count_bars(fit.counts(), "events and standing topics", ax)
 
 
 PLOTS: dict[str, Any] = {"timeline": timeline, "count": count}

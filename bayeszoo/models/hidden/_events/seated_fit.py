@@ -78,7 +78,7 @@ class SeatedFit(Fit):
         return table if done else tagged(table, self.options, self._posts)
 
     def _seatings(self, posterior: xr.Dataset, table: pd.DataFrame | None) -> Iterator[tuple]:
-        """By draw, the first arguments of the kernel `predict`, for the fitted posts or new ones."""
+        """By draw, the first arguments of the kernel `predict`, for fitted posts or new ones."""
         posts, count = self._posts, len(self._posts.rows)
         layout, wanted = np.array(posts[:3]), np.arange(count)
         if table is not None:

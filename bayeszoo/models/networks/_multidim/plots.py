@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeszoo.errors import InputError, check_count, check_share, unknown
-from bayeszoo.models.networks._decision import Decision
 from bayeszoo.models._drawing import draw_graph
+from bayeszoo.models.networks._decision import Decision
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 
 if TYPE_CHECKING:
