@@ -206,6 +206,7 @@ def test_a_race_measures_a_known_bias_and_invents_none():
     assert legend[:2] == ["direct (exact)", "shifted(by=0.5, most=inf) (APPROXIMATE)"]
 
 
+@pytest.mark.slow
 def test_low_rank_wins_on_a_small_budget_and_loses_on_a_large_one(example_fit, monkeypatch):
     reference, run, work = example_fit("gp_mixture"), chain.run_rounds, [0]
 

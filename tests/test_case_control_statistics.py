@@ -111,6 +111,7 @@ def test_a_prognostic_marker_differs_by_arm_only_at_the_nominal_rate(noise, rng)
     assert np.mean(np.less_equal(p, 0.1)) == pytest.approx(0.1, abs=0.045)  # three standard errors
 
 
+@pytest.mark.slow
 def test_an_interaction_is_found_and_its_interval_covers(rng):
     samples = [_patients(rng, interaction=-0.6) for _ in range(200)]
     estimate, low, high = np.transpose([sample.interaction() for sample in samples])

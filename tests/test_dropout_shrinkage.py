@@ -152,6 +152,7 @@ def test_the_true_tau_recovers_what_dropout_hid():
     assert abs(rates["tilted"]) < 0.005
 
 
+@pytest.mark.slow
 def test_a_new_tau_needs_no_refit(example_fit, tmp_path):
     fit = example_fit(NAME)
     normal = fit.with_tau({"Drug": 1}, tau_sd={"drug": 0.5})

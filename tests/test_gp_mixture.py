@@ -113,6 +113,7 @@ def test_the_results_describe_one_distribution(fit):
         assert (drawn > levels).mean(0) == pytest.approx([0.9, 0.3], abs=0.03)
 
 
+@pytest.mark.slow
 def test_beats_one_gaussian_process_on_crossing_curves(fit):
     table = fit.held_out(crossing_curves(300, random_seed=1))
     assert table.loc["mixture", "log_density"] > table.loc["single GP", "log_density"] + 0.5
@@ -224,6 +225,7 @@ def waves(name):
         "ridge",
     ],
 )
+@pytest.mark.slow
 def test_the_defaults_follow_short_lengths(name):
     table, options, truth = waves(name)
     fit = bz.fit("gp_mixture", table, **options, **BRIEF)

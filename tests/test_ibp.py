@@ -49,6 +49,7 @@ def test_every_chain_recovers_the_planted_images(rows):
     assert (ours > ideal - 0.02).all()
 
 
+@pytest.mark.slow
 def test_overlapping_images_leave_no_spare_features():
     rng = np.random.default_rng(5)
     for _ in range(3):
@@ -246,6 +247,7 @@ def test_the_step_declines_what_it_does_not_cover(caplog):
     assert "single flips" in caplog.text
 
 
+@pytest.mark.slow
 def test_features_are_found_when_nuts_has_the_weights():
     laplace = {"weights": "Laplace(mu=0, b=1)"}
     fit = quick(images(100), priors=laplace, truncation=8, draws=20, tune=100, chains=2)

@@ -35,7 +35,12 @@ def cells(sizes, counts):
 
 
 @pytest.mark.parametrize(
-    ("method", "sampler"), [("auto", "dirichlet"), ("gaussian", "gaussian"), ("nuts", "nuts")]
+    ("method", "sampler"),
+    [
+        ("auto", "dirichlet"),
+        ("gaussian", "gaussian"),
+        pytest.param("nuts", "nuts", marks=pytest.mark.slow),
+    ],
 )
 def test_a_two_by_two_table_has_its_known_posterior(method, sampler):
     fit = fitted(SMALL, method=method, draws=2000)

@@ -262,7 +262,6 @@ def test_users_text_stays_text(tmp_path):
 
 
 @short
-@pytest.mark.parametrize("replicates", [40, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("name", "rows", "options"),
     [
@@ -272,7 +271,8 @@ def test_users_text_stays_text(tmp_path):
         ("gaussian_mixture", 60, {"components": 3}),
     ],
 )
-def test_intervals_are_calibrated(name, rows, options, replicates):
+@pytest.mark.slow
+def test_intervals_are_calibrated(name, rows, options, replicates=200):
     """The true density's rank among the draws is uniform over data sets from the prior."""
     template = pd.DataFrame({"x": np.linspace(-2, 2, 9)})
     options = options | {"priors": {"centre": 0, "scale": 1}, "resolution": 0}

@@ -6,13 +6,13 @@ import pytest
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
-LONG = ("capabilities", "features", "marathon")  # over a minute each
+QUICK = ("mixtures",)  # the others repeat fits that other tests make, and are for the long run
 
 
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in LONG))
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem not in QUICK))
         for path in sorted(ROOT.glob("notebooks/*.py"))
     ],
 )

@@ -51,6 +51,7 @@ def test_shape_one_is_bep_pfa_and_a_tiny_shape_stays_finite():
     assert (np.exp(logs) == 0).any()
 
 
+@pytest.mark.slow
 def test_features_concentrate_as_the_shape_falls(example_fit):
     def stray(fit):
         loadings = fit.features().loc[partners(fit, PLANTED)].to_numpy()

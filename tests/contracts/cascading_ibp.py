@@ -12,7 +12,7 @@ from bayeszoo.inference.graph import INTERPRETED
 def check_pointwise(fit):
     """Against the graph's own density, averaged over draws of the noise."""
     some = fit._pointwise_draws().isel(chain=[0], draw=[0])
-    own, count = np.flatnonzero(fit._active[0]), 20_000
+    own, count = np.flatnonzero(fit._active[fit._positions(some)[0]]), 20_000
     edges, weights = (fit._kept(name)[0][np.ix_(own, own)] for name in ("edges", "weights"))
     precision = fit._kept("precision")[0], fit._kept("hidden_precision")[0][own[4:] - 4]
     noise = np.random.default_rng(0).standard_normal((3 * count, len(own)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from arviz_stats.base import array_stats
 from scipy.stats import rankdata
 
@@ -11,6 +12,11 @@ from bayeszoo.inference.units import FORWARD
 
 LIMIT = 4.0
 """Standard errors. A correct sampler exceeds this in one comparison in 16,000."""
+
+
+def slow(*values):
+    """A case for the long run. Most that compile a graph for NUTS are."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def joint_draws(model, count, rng):

@@ -9,7 +9,7 @@ from pymc.model.transform.conditioning import change_value_transforms
 from scipy import stats
 
 import bayeszoo as bz
-from tests.proof.harness import LIMIT, z_between
+from tests.proof.harness import LIMIT, slow, z_between
 from tests.proof.mixtures import by_hand, parameters
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*diverged")
@@ -54,8 +54,8 @@ def assert_agrees(model, sampler):
     ("name", "columns", "options"),
     [
         ("dp_mixture", [0], {"truncation": 3, "resolution": 0.3}),
-        ("pitman_yor_mixture", [0, 1], {"truncation": 3, "covariance": "diagonal"}),
-        ("gaussian_mixture", [0, 1], {}),
+        slow("pitman_yor_mixture", [0, 1], {"truncation": 3, "covariance": "diagonal"}),
+        slow("gaussian_mixture", [0, 1], {}),
     ],
 )
 def test_our_graphs(name, columns, options):
@@ -79,7 +79,7 @@ def ordering(model):
 
 
 @pytest.mark.parametrize(
-    ("edit", "left"), [(potential, "mu"), (second_outcome, "sticks"), (ordering, "mu")]
+    ("edit", "left"), [(potential, "mu"), slow(second_outcome, "sticks"), slow(ordering, "mu")]
 )
 def test_an_edited_graph_stays_exact(edit, left, caplog):
     with bz.build("dp_mixture", ROWS[:, 0], truncation=3, priors=SMOOTH) as model:
@@ -91,6 +91,7 @@ def test_an_edited_graph_stays_exact(edit, left, caplog):
         assert (posterior["mu"].diff("component") > 0).all()
 
 
+@pytest.mark.slow
 def test_a_prior_that_the_kernels_do_not_know():
     priors = SMOOTH | {"alpha": "Weibull(3, 2)"}
     model = bz.build("dp_mixture", ROWS[:, 0], truncation=3, priors=priors)

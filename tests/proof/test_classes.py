@@ -248,6 +248,7 @@ def summaries(tree):
     return weights.max(-1), (weights * profiles[..., 1]).sum(-1), pair
 
 
+@pytest.mark.slow
 def test_agrees_with_nuts_on_a_crowded_table():
     """Many individuals to a pattern, so the step glides."""
     model = bz.build("latent_class", bz.datasets.load("values"), weights="Freq", classes=2)

@@ -204,9 +204,8 @@ def potential(model):
     pm.Potential("pull", -((model["coefficients"][0, 0] - 1) ** 2) - model["variance"][0] / 4)
 
 
-@pytest.mark.parametrize(
-    "edit", [None, pytest.param(potential, marks=pytest.mark.slow)], ids=["plain", "potential"]
-)
+@pytest.mark.parametrize("edit", [None, potential], ids=["plain", "potential"])
+@pytest.mark.slow
 def test_agrees_with_nuts(edit, caplog):
     # Much noise, so that NUTS can visit the whole posterior.
     with small(truncation=2, priors={"variance": "InverseGamma(8, 30)"}) as model:

@@ -159,6 +159,7 @@ def test_with_every_cell_missing_the_draws_have_the_priors_moments():
     assert z_against(z.any(2).sum(2), slots * (1 - unused)) < LIMIT
 
 
+@pytest.mark.slow
 def test_censored_cells_agree_with_pymcs_own_samplers():
     x = np.array([[0.3, 2], [1.5, 0], [2.5, 4], [0.9, 1], [4.0, 3], [0.2, 6]])
     censored = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [1, 0], [0, 0]])

@@ -320,11 +320,12 @@ def assert_agrees(model, sampler):
 @pytest.mark.parametrize(
     ("kernel", "priors"),
     [
-        pytest.param("gaussian", {"psi": 6, "nu": 12, "kappa": 1}, marks=pytest.mark.slow),
-        pytest.param("multinomial", {}, marks=pytest.mark.slow),
+        ("gaussian", {"psi": 6, "nu": 12, "kappa": 1}),
+        ("multinomial", {}),
         ("dirichlet", {"tau": "LogNormal(2.5, 0.4)", "shapes": 4}),
     ],
 )
+@pytest.mark.slow
 def test_against_nuts(kernel, priors):
     assert_agrees(graph(kernel, truncation=2, priors=SMOOTH | priors), "grouped_mixture")
 
@@ -359,9 +360,8 @@ def test_an_edit_is_declined_variable_by_variable(name, caplog):
 
 
 @pytest.mark.filterwarnings("ignore:.*diverged")
-@pytest.mark.parametrize(
-    "name", [n if n == "weights" else pytest.param(n, marks=pytest.mark.slow) for n in EDITS]
-)
+@pytest.mark.parametrize("name", EDITS)
+@pytest.mark.slow
 def test_an_edited_graph_stays_exact(name):
     assert_agrees(edited(name), "grouped_mixture + nuts")
 

@@ -105,6 +105,7 @@ def test_marginal_moves(case, count, marginal):
         ("RESCALE", "shared in two", "precision_cholesky-cov__"),
     ],
 )
+@pytest.mark.slow
 def test_each_marginal_move_alone(move, case, variable, count, marginal, monkeypatch):
     shares = np.eye(5)[getattr(marginal_moves, move)]
     monkeypatch.setattr(chain.Chain, "shares", lambda self: shares)

@@ -172,6 +172,7 @@ def test_harness_catches_a_planted_error(prove, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*diverged")
+@pytest.mark.slow
 def test_agrees_with_nuts_and_beside_it():
     # Wide components and a large nugget, so that NUTS can visit the whole posterior.
     priors = {"kappa": 0.1, "variance": "InverseGamma(10, 300)", "drift_sd": 2}

@@ -114,10 +114,11 @@ def test_reports_the_graphs_likelihood():
     ("count", "draws", "options"),
     [
         (150, 300, {"shapes": [1, 5]}),
-        pytest.param(150, 500, {}, marks=pytest.mark.slow),
-        pytest.param(150, 300, {"priors": {"spread": "Gamma(8, 4)"}}, marks=pytest.mark.slow),
+        (150, 500, {}),
+        (150, 300, {"priors": {"spread": "Gamma(8, 4)"}}),
     ],
 )
+@pytest.mark.slow
 def test_agrees_with_nuts(count, draws, options):
     run = {"draws": draws, "tune": 300, "random_seed": 1, "cores": 1} | options
     fits = [
