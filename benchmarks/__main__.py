@@ -440,5 +440,31 @@ def pk(*cases: str, peers: bool = True, fits: bool = True):
         pk.defaults(cases or pk.CASES)
 
 
+@app.command
+def beliefs(*cases: Literal["faithful", "ring", "moons"]):
+    """The belief networks' held-out density beside dp_mixture's."""
+    from benchmarks import beliefs
+
+    beliefs.held_out(cases or beliefs.CASES)
+
+
+@app.command
+def events(rows: int = 100_000):
+    """latent_event beside tweetopic, on planted events, on many posts and on real tweets."""
+    from benchmarks import events
+
+    events.run(rows)
+
+
+@app.command
+def layers(*, pbc: bool = True):
+    """deep_dynamic_network beside hmmlearn, and on the study of primary biliary cirrhosis."""
+    from benchmarks import layers
+
+    layers.sweeps()
+    if pbc:
+        layers.pbc()
+
+
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
 app()

@@ -88,6 +88,13 @@ def _ten_times(fit):
         last, rng = fit.idata["posterior"].isel(chain=[0], draw=[-1]), np.random.default_rng(1)
         table = fit.patterns.table(fit._draw(rng, last.to_dataset(), 10 * fit.individuals)[0])
         return table.assign(**{name: 1 for name in [fit.options["weights"]] if name})
+    if fit.name == "latent_event":
+        return bz.datasets.posts(10 * len(fit.data), 30)
+    if fit.name == "deep_dynamic_network":
+        return bz.datasets.clinic(10 * len(fit.visits.subjects))
+    if fit.name in ("cascading_ibp", "indian_chefs"):
+        rows = fit.predict(random_seed=1)["x"].values[0, :10]
+        return pd.DataFrame(np.vstack(rows), columns=fit.data.columns)
     if fit.name == "dropout_shrinkage":
         return bz.datasets.relapses(10 * len(fit.study.y))
     if fit.name == "nurse_scheduling":

@@ -111,7 +111,7 @@ def _unclaimed(model: pm.Model, steps: list[KernelStep], kinds: Iterable[type]) 
 
 
 def with_flips(model: pm.Model, steps: list[KernelStep]) -> list[Any]:
-    """`steps`, and single flips for any other buffet or graph, which PyMC would take for a count."""
+    """`steps`, and single flips for any other buffet or graph, which PyMC takes for a count."""
     loose = _unclaimed(model, steps, (*PRIORS, *_GRAPHS))
     return [*steps, pm.BinaryGibbsMetropolis(loose, model=model)] if loose else [*steps]
 

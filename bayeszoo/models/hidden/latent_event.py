@@ -79,7 +79,7 @@ def latent_event(
     check_count("truncation" if events is None else "events", slots, 1, MOST_SLOTS)
     posts = Posts.of(data, {"text": text, "collapse": collapse})
     coords = {"post": plain_labels(data.index[posts.rows]), "field": FIELDS}
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords | {"token": range(len(posts.tokens))}) as model:
         if events is None:
             alpha = pm.Gamma("alpha", 1, 0.1)
             beta = pm.LogNormal("beta", np.log(0.1), 1, dims="field")

@@ -21,8 +21,8 @@ class Plan(NamedTuple):
     flips: bool = True
     toggles: bool = True
     reranks: bool = True
-    tweaks: int = 6  # for each hidden unit
-    births: int = 8
+    tweaks: int = 5  # for each hidden unit
+    births: int = 16
     replacements: int = 4
     reversals: int = 2  # for each unit
 

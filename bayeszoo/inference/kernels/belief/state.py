@@ -166,7 +166,7 @@ def blanket(net: Net, rows: Rows, unit: int) -> float:
 
 @routine
 def drive_sums(net: Net, rows: Rows, unit: int, parents: int) -> tuple[float, float, float]:
-    """Of the unit's input from the first so many `parents`: its sum, square, and sum with values."""
+    """The sums of its input from so many `parents`, of that squared, and times its values."""
     total = square = cross = 0.0
     for p in range(parents):
         weight = net.weights[p, unit]

@@ -1,8 +1,8 @@
 """Hidden values: summed out for a proposal, and drawn again after it.
 
 Linear units are all integrated out, exactly. Otherwise one unit's are summed over a lattice on its
-noise that passes, in each row, through its present value. Holding the lattices' shifts makes that an
-exact change of variables, which is nearly the integral wherever the lattice is fine enough.
+noise that passes, in each row, through its present value. Holding the lattices' shifts makes that
+an exact change of variables, which is nearly the integral wherever the lattice is fine enough.
 """
 
 import math

@@ -1,5 +1,7 @@
 """What can be asked of a fitted cascade."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -30,6 +32,14 @@ class CascadeFit(BeliefFit):
             found["skipping_share"] = skipping / np.maximum(found["n_edges"], 1)
         return found
 
+    def _bands(self) -> dict[str, list[Any]] | None:
+        position, names = list(self._beliefs)[self._typical], self._names()
+        stops = self._visible + np.append(0, self._widths()[position].cumsum())
+        layers = {
+            f"layer {k}": names[stops[k - 1] : stops[k]] for k in range(len(stops) - 1, 0, -1)
+        }
+        return layers | {"columns": names[: self._visible]}
+
     def layers(self) -> pd.DataFrame:
         """By layer: the probability that it is `active`, and its mean `width` with its interval."""
         widths = self._widths()
@@ -45,7 +55,7 @@ class CascadeFit(BeliefFit):
         )
         if (top := layers["active"].iloc[-1]) > _OFTEN:
             lines.append(
-                f"The top layer is active in {top:.0%} of the posterior, so the network may want to "
-                f"be deeper; compare it with layers={len(layers) + 1}."
+                f"The top layer is active in {top:.0%} of the posterior, so the network may want "
+                f"to be deeper; compare it with layers={len(layers) + 1}."
             )
         return lines, table

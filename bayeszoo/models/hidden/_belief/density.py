@@ -21,6 +21,13 @@ class Belief(NamedTuple):
     visible: int
     linear: bool
 
+    def signs(self) -> np.ndarray:
+        """A hidden unit's is arbitrary. These make its weights positive on the whole."""
+        signs = np.ones(len(self.bias))
+        for unit in reach(self.weights != 0).sum(1).argsort():  # children first
+            signs[unit] = -1 if unit >= self.visible and self.weights[unit] @ signs < 0 else 1
+        return signs
+
     def sample(self, rng: np.random.Generator, rows: int) -> np.ndarray:
         """New rows."""
         shocks = self.sd * rng.standard_normal((rows, len(self.sd)))

@@ -117,7 +117,7 @@ class BeliefFit(RowsFit):
 
     @cached_property
     def _typical(self) -> int:
-        """Among the kept draws, the nearest to the mean in its size and in its columns' relations."""
+        """Among the kept draws, the most usual in its size and in its columns' relations."""
         numbers = np.column_stack(list(self._structure().values()))
         numbers = (numbers - np.median(numbers, 0)) / np.maximum(numbers.std(0), 1e-9)
         columns = self._edges[:, : self._visible, : self._visible]
@@ -127,12 +127,16 @@ class BeliefFit(RowsFit):
         return int(distance[list(self._beliefs)].argmin())
 
     def _names(self) -> list[Any]:
-        """Of the typical draw's active units. The hidden are numbered in the order of their slots."""
+        """Of the typical draw's active units, in the order of their slots."""
         hidden = range(1, len(list(self._beliefs.values())[self._typical].bias) - self._visible + 1)
         mark = "h"
         while self.data.columns.astype(str).str.fullmatch(rf"{mark}\d+").any():
             mark += "h"
         return [*self.data.columns, *(f"{mark}{k}" for k in hidden)]
+
+    def _bands(self) -> dict[str, list[Any]] | None:
+        """Those names by layer, from the top down, if there are layers."""
+        return None
 
     def graph(self) -> "nx.DiGraph":
         """One representative draw.
@@ -147,6 +151,10 @@ class BeliefFit(RowsFit):
             self._names(),
             nx.DiGraph(),
         )
+        signs = belief.signs()
+        belief = belief._replace(
+            weights=signs[:, None] * belief.weights * signs, bias=signs * belief.bias
+        )
         for k, name in enumerate(names):
             graph.add_node(name, hidden=k >= self._visible, bias=belief.bias[k], sd=belief.sd[k])
         for parent, child in np.argwhere(belief.weights):
@@ -159,6 +167,7 @@ class BeliefFit(RowsFit):
         shocks = self._kept("noise")[self._typical][:, self._active[position]] * belief.sd
         cells = (self.data - self._variable("centre")[position]) / self._variable("scale")[position]
         values = unit_values(belief.weights, belief.bias, shocks, cells.to_numpy(), belief.linear)
+        values *= belief.signs()
         table = pd.DataFrame(
             values if belief.linear else np.tanh(values / 2), self.data.index, self._names()
         )

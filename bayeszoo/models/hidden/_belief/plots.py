@@ -33,7 +33,7 @@ def graph(fit: "BeliefFit", ax: Axes | None) -> Figure:
     ]
     colours = {node: "0.85" for node, hidden in drawn.nodes(data="hidden") if hidden}
     caption = "a representative draw: hidden units are grey, and negative weights dashed"
-    return draw_graph(ax, drawn, arcs, caption=caption, colours=colours)
+    return draw_graph(ax, drawn, arcs, caption=caption, colours=colours, bands=fit._bands())
 
 
 def data(fit: "BeliefFit", ax: Axes | None, columns: Any = None) -> Figure:

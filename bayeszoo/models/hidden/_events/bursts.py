@@ -7,33 +7,40 @@ them exactly as well as two clusters do, and learns their words once.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.stats import poisson
+from scipy.special import pdtrc
 
 SMALLEST = 3
 """Fewer posts are not counted or shown as an event."""
 
 _FALSE_ALARM = 0.01  # that an evenly spread cluster shows a burst
 _TIMES_THE_MEAN, _ENOUGH = 5, 0.35  # a day is a peak at so many times the mean, or at this share
+_STRAYS = 0.2
 _FAR = 3  # days from any burst, beyond which a new post is not its cluster's event
 
 
-def _least_peaks(sizes: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """For clusters of these sizes, the fewest posts that make a day stand out."""
-    span = np.ptp(np.quantile(days, [0.01, 0.99])) + 1
-    rare = np.maximum(
-        poisson.isf(_FALSE_ALARM / span, sizes / span) + 1, _TIMES_THE_MEAN * sizes / span
-    )
-    return np.maximum(np.minimum(rare, _ENOUGH * sizes), SMALLEST)
+def _peaks(seen: np.ndarray, counts: np.ndarray, span: float) -> np.ndarray:
+    """The days that stand out from those of a cluster's posts that are not near a peak."""
+    peaks, left = seen[:0], counts.sum()
+    while counts.max() >= SMALLEST:
+        chance = pdtrc(counts - 1, left / span)
+        rare = (chance < _FALSE_ALARM / span) & (counts >= _TIMES_THE_MEAN * left / span)
+        found = seen[(rare | (counts >= _ENOUGH * counts.sum())) & (counts >= SMALLEST)]
+        if len(found) == len(peaks):
+            break
+        peaks = found
+        # Some background is assumed, lest a large event's strays should stand out.
+        left = max(counts[_gaps(seen, peaks, peaks).min(1) > 1].sum(), _STRAYS * counts.sum())
+    return peaks
 
 
 def _gaps(days: np.ndarray, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(firsts - days[:, None], days[:, None] - lasts), 0)
 
 
-def _parts(days: np.ndarray, least: float) -> tuple[np.ndarray, list[tuple[float, float]]]:
+def _parts(days: np.ndarray, span: float) -> tuple[np.ndarray, list[tuple[float, float]]]:
     """One cluster's posts by part, and each part's first and last day, or NaN if it is standing."""
     seen, counts = np.unique(days, return_counts=True)
-    peaks = seen[counts >= least]
+    peaks = _peaks(seen, counts, span)
     if not len(peaks):
         centre = float(seen[counts.argmax()])
         dated = np.mean(abs(days - centre) <= 1) > 0.5
@@ -59,10 +66,9 @@ class Bursts(NamedTuple):
         sizes, labels = np.bincount(clusters), np.empty(len(days), np.int64)
         members = np.split(clusters.argsort(kind="stable"), sizes.cumsum()[:-1])
         owners, spans = [], []
-        for cluster, (own, least) in enumerate(
-            zip(members, _least_peaks(sizes, days), strict=True)
-        ):
-            parts, found = _parts(days[own], least)
+        span = np.ptp(np.quantile(days, [0.01, 0.99])) + 1
+        for cluster, own in enumerate(members):
+            parts, found = _parts(days[own], span)
             labels[own] = len(spans) + parts
             owners += [cluster] * len(found)
             spans += found

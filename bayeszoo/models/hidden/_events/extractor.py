@@ -80,7 +80,9 @@ class Extractor:
         pieces = self._without_places(self._pieces(EXPRESSION.sub(",", text)), tags.places)
         for kind, group in groupby(pieces, _kind):
             run = list(group)
-            if kind == "name" and opening and len(run) == 1:
+            if len(run) == len(run[0]) == 1 and kind == "name":
+                pass  # a lone initial
+            elif kind == "name" and opening and len(run) == 1:
                 tags.doubtful.append(run[0])
             elif kind == "name" or (
                 kind == "capitals" and len(run) == 1 and len(run[0]) <= _ACRONYM
@@ -99,10 +101,14 @@ def _kind(piece: str) -> str:
     if piece[0] in "@#":
         return {"@": "mention", "#": "word"}[piece[0]] * (len(piece) > 1)
     bare = piece.casefold().partition("'")[0]
-    stop = bare in _STOPS or piece.casefold().endswith("n't") or len(piece) < 2
+    stop = (
+        bare in _STOPS
+        or piece.casefold().endswith("n't")
+        or (len(piece) < 2 and not piece.isupper())
+    )
     if stop or not piece[0].isalpha():
         return ""
-    return "capitals" if piece.isupper() else "name" if piece[0].isupper() else "word"
+    return "capitals" if piece[1:].isupper() else "name" if piece[0].isupper() else "word"
 
 
 def settled(tags: Tags, names: Collection[str]) -> Tags:
