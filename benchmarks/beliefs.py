@@ -53,7 +53,8 @@ def held_out(cases):
                 baseline = scores
             gains, units = scores - baseline, fit.quantities().get("hidden_units")
             print(
-                f"| {case} | {label} | {scores.mean():.3f} | {gains.mean():+.3f} ± {gains.sem():.3f} "
+                f"| {case} | {label} | {scores.mean():.3f} "
+                f"| {gains.mean():+.3f} ± {gains.sem():.3f} "
                 f"| {'' if units is None else f'{units.mean():.1f}'} | {seconds:.0f} "
                 f"| {verdict.max_rhat:.2f} | {verdict.min_ess:.0f} |",
                 flush=True,

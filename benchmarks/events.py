@@ -1,6 +1,6 @@
 """latent_event beside tweetopic, on many posts, and on real tweets.
 
-tweetopic 0.4 pins an old scikit-learn, so install it with `pip install --no-deps tweetopic deprecated`.
+tweetopic 0.4 pins an old scikit-learn, so use `pip install --no-deps tweetopic deprecated`.
 """
 
 import tempfile
@@ -56,7 +56,8 @@ def run(rows):
         ours, theirs, clusters = _sweeps(data, 100, **TEXT)
         verdict = "met" if theirs >= TIMES * ours else "MISSED"
         print(
-            f"| {name}, {len(data):,} | {ours * 1e3:.2f} | {theirs * 1e3:.0f} | {theirs / ours:.0f} | {verdict} |",
+            f"| {name}, {len(data):,} | {ours * 1e3:.2f} | {theirs * 1e3:.0f} "
+            f"| {theirs / ours:.0f} | {verdict} |",
             flush=True,
         )
         if name == "planted":

@@ -63,7 +63,8 @@ def sweeps():
             )
             print(
                 f"| {patients} x {len(data) // patients:,} | {layers} | {ours * 1e3:.3g} | "
-                f"{theirs * 1e3:.3g} | {ours / theirs:.2f} | {'met' if ours <= SHARE * theirs else 'MISSED'} |",
+                f"{theirs * 1e3:.3g} | {ours / theirs:.2f} "
+                f"| {'met' if ours <= SHARE * theirs else 'MISSED'} |",
                 flush=True,
             )
 

@@ -63,7 +63,11 @@ def test_assigns_new_posts_to_an_old_event_or_a_new_one(fit):
         "zebra escapes aquarium keepers baffled with Quentin Blake",
         row["sample"],
     ]
-    days = [row["when"], pd.Timestamp("2025-01-01"), pd.Timestamp("2025-01-01")]
+    days = [
+        fit.data.loc[fit.data["text"] == row["sample"], "posted"].iloc[0],
+        pd.Timestamp("2025-01-01"),
+        pd.Timestamp("2025-01-01"),
+    ]
     found = fit.assign(pd.DataFrame({"text": texts, "posted": days}))
     assert (found.loc[0, "event"], found["unseen"].tolist()) == (2, [0, 7, 1])
     assert found.loc[0, "probability"] > 0.95

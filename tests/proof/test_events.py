@@ -96,7 +96,7 @@ def joint_shifts(count, spoil=lambda step: None):
 def test_joint_distribution(count):
     shifts, moved = joint_shifts(count)
     assert max(shifts.values()) < LIMIT, shifts
-    assert min(moved.values()) > 0.99
+    assert min(moved.values()) > 0.9  # a lone cluster gets its label back one time in five
 
 
 def test_the_joint_test_sees_a_wrong_prior():

@@ -1,4 +1,4 @@
-"""Stacked hidden layers: the graph and kernels against all paths, and the step against the graph."""
+"""Hidden layers: the graph and kernels against all paths, and the step against the graph."""
 
 import logging
 from itertools import product

@@ -47,6 +47,7 @@ class EventStep(LikelihoodStep[EventGraph]):
     stats_dtypes_shapes: ClassVar[dict] = {"log_likelihood": (np.float64, [])}
     default_tune_steps = 500
     reseats, deals, blocks = True, 2, 20
+    _layout: tuple[np.ndarray, ...]
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> EventGraph | None:

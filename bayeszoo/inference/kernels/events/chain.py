@@ -103,8 +103,8 @@ def advance(
     if events.labels[0] < 0:
         order = np.arange(posts)
         shuffle(rng, order)
-        for post in order:
-            reseat(rng, corpus, events, post)
+        for at in range(posts):
+            reseat(rng, corpus, events, order[at])
     for draw in range(draws):
         for _ in range(sweeps):
             for post in range(posts * plan.reseats):

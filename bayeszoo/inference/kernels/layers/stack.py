@@ -63,7 +63,7 @@ class Stack(NamedTuple):
 def factors(layers: Sequence[int]) -> Ints:
     """By (joint state or start, next joint state, layer): where that layer's factor is."""
     states = math.prod(layers)
-    own = [*np.unravel_index(np.arange(states), layers, order="F"), 0]
+    own: list = [*np.unravel_index(np.arange(states), layers, order="F"), 0]
     places = np.empty((states + 1, states, len(layers)), np.int64)
     start, moves = 0, sum(layers)
     for at, (size, above) in enumerate(zip(layers, [*layers[1:], 1], strict=True)):

@@ -37,7 +37,7 @@ def sharing(paths: np.ndarray) -> np.ndarray:
 
 def relations(paths: np.ndarray) -> np.ndarray:
     """`sharing`, with each column counted among its own ancestors."""
-    return sharing(paths | np.eye(*paths.shape[1:], dtype=bool))
+    return sharing(paths | np.eye(paths.shape[1], paths.shape[2], dtype=bool))
 
 
 class BeliefFit(RowsFit):
@@ -72,7 +72,7 @@ class BeliefFit(RowsFit):
     @stored
     def quantities(self) -> xr.Dataset:
         """The graph's size, the process, each column's noise and the slowest links of columns."""
-        posterior, stats = self.idata["posterior"].to_dataset(), self.idata["sample_stats"]
+        posterior, stats = self.idata["posterior"].to_dataset(), self.idata["sample_stats"].dataset
         found = {name: self._by_draw(values) for name, values in self._structure().items()}
         found |= {str(name): values for name, values in posterior.items() if values.ndim == 2}
         sd = self._variable("scale") / np.sqrt(self._variable("precision"))

@@ -65,7 +65,8 @@ class Bursts(NamedTuple):
         """From each post's cluster, counted from 0 without gaps, and its day as a number."""
         sizes, labels = np.bincount(clusters), np.empty(len(days), np.int64)
         members = np.split(clusters.argsort(kind="stable"), sizes.cumsum()[:-1])
-        owners, spans = [], []
+        owners: list[int] = []
+        spans: list[tuple[float, float]] = []
         span = np.ptp(np.quantile(days, [0.01, 0.99])) + 1
         for cluster, own in enumerate(members):
             parts, found = _parts(days[own], span)
@@ -76,8 +77,8 @@ class Bursts(NamedTuple):
         return cls(order.argsort()[labels], np.array(owners)[order], np.array(spans, float)[order])
 
     @property
-    def count(self) -> int:
-        """The events that are large enough to be shown, which come first."""
+    def shown(self) -> int:
+        """How many events are large enough to be shown; they come first."""
         return int((np.bincount(self.labels) >= SMALLEST).sum())
 
     def events_on(self, days: np.ndarray) -> np.ndarray:

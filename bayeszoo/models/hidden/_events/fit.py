@@ -95,7 +95,7 @@ class EventFit(SeatedFit):
 
     def counts(self) -> pd.Series:
         """The posterior probability of each number of events, standing topics included."""
-        counts = pd.Series([draw.count for draw in self._bursts[1]], name="events")
+        counts = pd.Series([draw.shown for draw in self._bursts[1]], name="events")
         return counts.value_counts(normalize=True).sort_index().rename("probability")
 
     def _shares(self, table: pd.DataFrame) -> Iterator[np.ndarray]:

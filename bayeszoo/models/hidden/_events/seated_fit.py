@@ -12,7 +12,7 @@ from bayeszoo.inference import large, units
 from bayeszoo.inference.diagnostics import Truncation
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.kernels.events.gibbs import predict
-from bayeszoo.inference.kernels.events.state import Corpus, empty_events, seat_all
+from bayeszoo.inference.kernels.events.state import Corpus, Events, empty_events, seat_all
 from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.models.hidden._events.dates import posting_days
 from bayeszoo.models.hidden._events.posts import TOKENS, Posts, coded
@@ -69,7 +69,7 @@ class SeatedFit(Fit):
         kept = self.idata[large.GROUP]["event"].sel(
             chain=posterior["chain"], draw=posterior["draw"]
         )
-        draws = kept.values.reshape(-1, kept.shape[-1])
+        draws = np.asarray(kept).reshape(-1, kept.shape[-1])
         return np.array([((np.bincount(d) > 0).cumsum() - 1).astype(d.dtype)[d] for d in draws])
 
     def _tagged(self, rows: Any) -> pd.DataFrame:
@@ -77,7 +77,9 @@ class SeatedFit(Fit):
         done = set(TOKENS.values()) <= set(table.columns)
         return table if done else tagged(table, self.options, self._posts)
 
-    def _seatings(self, posterior: xr.Dataset, table: pd.DataFrame | None) -> Iterator[tuple]:
+    def _seatings(
+        self, posterior: xr.Dataset, table: pd.DataFrame | None
+    ) -> Iterator[tuple[Corpus, Events, np.ndarray]]:
         """By draw, the first arguments of the kernel `predict`, for fitted posts or new ones."""
         posts, count = self._posts, len(self._posts.rows)
         layout, wanted = np.array(posts[:3]), np.arange(count)

@@ -44,7 +44,7 @@ def stability(labels: np.ndarray, draws: list[Bursts]) -> np.ndarray:
 
 def described(posts: Posts, events: Bursts) -> tuple[pd.DataFrame, np.ndarray]:
     """The events' leading tokens and sizes, and how typical each post is of its own."""
-    labels, count = events.labels, events.count
+    labels, count = events.labels, events.shown
     sizes, table, typical = np.bincount(labels), {}, np.zeros(len(labels))
     members = sparse.csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
     for place, field in enumerate(FIELDS):

@@ -22,13 +22,13 @@ _LISTS = {"entities": "who", "places": "where", "keywords": "what"}
 type Tokens = dict[str, list[list[str]]]
 
 
-def _listed(value: Any, owner: Callable[[], str]) -> list[str]:
+def _listed(value: Any, source: str, row: Any) -> list[str]:
     if isinstance(value, str | bytes | Mapping) or not (
         isinstance(value, Iterable) or pd.isna(value)
     ):
         raise InputError(
-            f"{owner()} {value!r}, where a list of tokens is due; split it, or give raw text as "
-            "the option 'text'."
+            f"In {source}, row {row!r} has {value!r}, where a list of tokens is due; split it, or "
+            "give raw text as the option 'text'."
         )
     tokens = [] if not isinstance(value, Iterable) else value
     tokens = sorted(tokens, key=str) if isinstance(tokens, set | frozenset) else tokens
@@ -57,17 +57,14 @@ def _by_tagger(texts: list[str], tagger: Callable[[str], Any], index: pd.Index) 
         for key in tags.keys() - _LISTS.keys():
             raise unknown("key of a tagger", key, _LISTS)
         for key, field in _LISTS.items():
-            own = _listed(
-                tags.get(key),
-                lambda key=key, row=row: f"As the {key} of row {row!r}, the tagger gave",
-            )  # type: ignore[misc]
-            found[field].append(own)
+            found[field].append(_listed(tags.get(key), f"the tagger's {key}", row))
     return found
 
 
 def _spellings(words: Counter[str], known: Iterable[str]) -> dict[str, str]:
     """Words of one stem are all spelt as the `known` one, or else as the commonest."""
-    stem, forms = snowballstemmer.stemmer("english").stemWord, {}
+    stem = snowballstemmer.stemmer("english").stemWord
+    forms: dict[str, str] = {}
     ranked = [*known, *sorted(words, key=lambda word: (-words[word], word))]
     stems = {word: stem(word) for word in ranked}
     for word in ranked:
@@ -109,8 +106,7 @@ def tagged(table: pd.DataFrame, options: Options, fitted: Posts | None = None) -
     for key, field in _LISTS.items():
         if (name := options[key]) is not None:
             found[field] = lists[name] = [
-                _listed(cell, lambda name=name, row=row: f"In column {name!r}, row {row!r} has")  # type: ignore[misc]
-                for row, cell in column(table, name).items()
+                _listed(cell, f"column {name!r}", row) for row, cell in column(table, name).items()
             ]
     kept = table[as_list(options["time"]) + as_list(options["text"])].copy()
     for name, own in lists.items():

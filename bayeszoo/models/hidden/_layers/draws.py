@@ -48,8 +48,8 @@ class Stacks:
         with np.errstate(divide="ignore"):
             logs = np.log(np.hstack([part.reshape(len(self), -1) for part in parts]))
         places, first_profile = factors(self.layers), logs.shape[1] - self.profiles[0].size
-        for own in zip(logs, self.mu, self.sd, strict=True):
-            yield Stack(*(np.array(part, order="C") for part in own), places, first_profile)
+        for own, mu, sd in zip(logs, self.mu, self.sd, strict=True):
+            yield Stack(own.copy(), mu.copy(), sd.copy(), places, first_profile)
 
     def items(self) -> list[np.ndarray]:
         """Each categorical column's (draw, state, level) probabilities."""

@@ -82,7 +82,7 @@ class LayerFit(SeriesFit):
         if self.options["sparse"]:
             found["regimes"] = self._by_draw((stacks.of_layer(joint, len(stays)) > _USED).sum(1))
         if "log_likelihood" in self.idata["sample_stats"]:
-            found["log_likelihood"] = self.idata["sample_stats"]["log_likelihood"]
+            found["log_likelihood"] = self.idata["sample_stats"].dataset["log_likelihood"]
         return xr.Dataset(found)
 
     def _check_layer(self, layer: int) -> None:
@@ -129,7 +129,7 @@ class LayerFit(SeriesFit):
         def mean(values: np.ndarray) -> np.ndarray:
             return values.mean(0, keepdims=True)
 
-        emissions = map(mean, (draws.mu, draws.sd, draws.profiles))
+        emissions = mean(draws.mu), mean(draws.sd), mean(draws.profiles)
         return Stacks(
             [*map(mean, draws.starts)], [*map(mean, draws.moves)], *emissions, draws.sizes
         )

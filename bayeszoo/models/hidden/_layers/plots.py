@@ -96,7 +96,8 @@ def transitions(fit: "LayerFit", ax: Axes | None, layer: int = 1) -> Figure:
     """The layer's states with their chance of staying, in a band for each state above."""
     fit._check_layer(layer)
     moves = fit._all.moves[layer - 1].mean(0)
-    bands, arcs, positions = {}, [], {}
+    bands, arcs = {}, []
+    positions: dict[str, tuple[float, float]] = {}
     for above, table in enumerate(moves.reshape(-1, *moves.shape[-2:])):
         names = [f"{k}: stays {table[k, k]:.0%}" + " " * above for k in range(len(table))]
         bands[f"layer {layer + 1} in {above}" * (moves.ndim == 3)] = names

@@ -145,7 +145,7 @@ class SeriesFit(Fit):
         posterior, rng = self.idata["posterior"].to_dataset(), generator(random_seed)
         units.check_size("The predictions", posterior, visits.cells.size)
         stacks = self._stacks(posterior)
-        layout = visits.sizes, 0.0, visits.by_row(visits.slices), visits.follows
+        layout = visits.sizes, np.zeros(1), visits.by_row(visits.slices), visits.follows
         draws = (stacks[i] for i in range(len(stacks)))
         cells = [
             draw_series(rng, d.mu, d.sd, d.profiles, *layout, *d.starts, *d.moves) for d in draws
