@@ -165,6 +165,11 @@ def test_bad_options_are_named(name, options, message):
         bz.build(name, bz.example(name)[0], **options)
 
 
+def test_a_refit_takes_a_column_that_is_constant_in_its_rows():
+    table = pd.DataFrame({"a": np.sin(np.arange(20)), "b": 1.0 * (np.arange(20) == 3)})
+    assert np.isfinite(bz.fit("cascading_ibp", table, draws=20, tune=5, chains=2).kfold(2).elpd)
+
+
 def test_too_wide_a_table_is_refused():
     with pytest.raises(bz.InputError, match="41 columns"):
         bz.build("indian_chefs", np.random.default_rng(0).random((5, 41)))

@@ -105,6 +105,18 @@ def test_one_series_is_judged_by_its_forecasts():
     assert bz.compare(fits, ic="lfo", start=110).index[0] == 3
 
 
+def test_forecasts_start_at_the_month_asked_for_and_pair_the_same_rows():
+    data = bz.datasets.clinic(12).sort_values(["year", "patient"], ignore_index=True)
+    data["year"] = pd.to_datetime({"year": 2021, "month": 1 + data["year"], "day": 1})
+    other = data.sort_values(["year", "patient"], ascending=[True, False], ignore_index=True)
+    fit, turned = (bz.fit(NAME, own, layers=[3], **KEYS, **SHORT) for own in (data, other))
+    assert fit.lfo("2021-11-01").elpd_i["time"].min() == np.datetime64("2021-11-01")
+    with pytest.raises(bz.InputError, match="different orders"):
+        bz.compare({"one": fit, "other": turned}, ic="lfo")
+    with pytest.raises(bz.InputError, match="must hold dates"):
+        fit.states(bz.datasets.clinic(2))
+
+
 def test_kfold_leaves_out_subjects():
     fit = bz.fit(
         NAME,
@@ -152,6 +164,9 @@ def test_other_plots(fit, kind):
         lambda year: pd.to_datetime(2000 + year, format="%Y"),
         lambda year: pd.to_datetime({"year": 2021, "month": 1 + year, "day": 15}).astype(str),
         lambda year: pd.Timestamp("2020-01-01") + pd.to_timedelta(6 * year, "h"),
+        lambda year: (pd.Timestamp("2021-03-22") + pd.to_timedelta(year, "D")).dt.tz_localize(
+            "CET"
+        ),
         lambda year: (year / 12).round(4),
     ],
 )

@@ -1,5 +1,6 @@
 """A column of times, as whole steps of a regular grid."""
 
+import re
 import warnings
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from bayeszoo.errors import InputError
 _NANOSECONDS = {"day": 86400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9, "millisecond": 1e6}
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _LIKE_A_DATE = rf"\d+([-/]\d|:\d\d|\.\d\d?\.\d)|(\d+\W?)?({_MONTHS})[a-z]*\W+\d"
+_TWEETED = r"\w{3} \w{3} \d\d [\d:]{8} [+-]\d{4} \d{4}"
 _JITTER = 0.01  # of a step, as from printing 1 / 12 to a few digits
 
 
@@ -61,6 +63,7 @@ def _forms(date: str) -> list[str]:
     """The ways to read a date."""
     with warnings.catch_warnings(action="ignore"):  # that only one order fits
         forms = [guess_datetime_format(date, dayfirst) for dayfirst in (False, True)]
+    forms.append("%a %b %d %H:%M:%S %z %Y" * bool(re.fullmatch(_TWEETED, date)))
     return [form for form in forms if form and not date[:4].isdigit()] or ["ISO8601"]
 
 

@@ -234,6 +234,12 @@ def check_varies(name: Hashable, values: np.ndarray) -> None:
         )
 
 
+def moments(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and sd; 0 and 1 where a refit finds it empty or constant so far."""
+    varies = (table.max() > table.min()).to_numpy()
+    return np.nan_to_num(table.mean()), np.where(varies, table.std(ddof=0), 1.0)
+
+
 def measurements(data: Any, columns: Any) -> pd.DataFrame:
     """The named columns, or all the numeric ones, as floats that vary."""
     names = as_list(columns)

@@ -34,7 +34,7 @@ class ELPDDataFuture(ELPDDataLFO):
 
 
 class Schedule(NamedTuple):
-    """The periods in order, each row's place among them, and the first to be scored."""
+    """The periods in order, each row's place among them or else -1, and the first to be scored."""
 
     labels: pd.Index
     place: np.ndarray
@@ -50,9 +50,19 @@ class Schedule(NamedTuple):
                 f"and there are {len(labels)}."
             )
         if start is None:
-            half = int(np.searchsorted(np.bincount(place).cumsum(), len(place) / 2)) + 1
+            half = (
+                int(np.searchsorted(np.bincount(place + 1)[1:].cumsum(), np.sum(place >= 0) / 2))
+                + 1
+            )
             return cls(labels, place, min(max(half, _FEWEST_PERIODS), len(labels) - 1))
         try:
+            if isinstance(labels, pd.DatetimeIndex):
+                start = pd.Timestamp(start)
+                start = (
+                    start
+                    if start.tz and labels.tz
+                    else start.tz_localize(None).tz_localize(labels.tz)
+                )
             first = int((labels < start).sum())
         except (TypeError, ValueError):
             first = 0
@@ -95,7 +105,8 @@ def lfo(fit: Fit, schedule: Schedule, random_seed: Any) -> ELPDDataLFO:
     scores, pareto_k = np.full((2, len(place)), np.nan)
     rng, origins, verdicts = generator(random_seed), [], []
     while period < len(labels):
-        past, later = refitted(fit, fit.data[place < period], rng), np.flatnonzero(place >= period)
+        past = refitted(fit, fit.data[(place >= 0) & (place < period)], rng)
+        later = np.flatnonzero(place >= period)
         origins.append(period)
         verdicts.append(past.diagnose().ok)
         if (terms := past.one_step(fit.data.iloc[later])) is None:

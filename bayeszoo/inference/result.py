@@ -340,7 +340,7 @@ class Fit:
         return kfold(self, folds, random_seed)
 
     def periods(self) -> pd.Series | None:
-        """Each fitted row's time, if the model has a time axis along which it forecasts."""
+        """Each row's time (missing if it is not fitted), if the model forecasts in time."""
         return None
 
     def one_step(self, later: pd.DataFrame) -> np.ndarray | None:

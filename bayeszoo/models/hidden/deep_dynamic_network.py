@@ -9,6 +9,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo import datasets
+from bayeszoo.datasets.columns import moments
 from bayeszoo.distributions import HiddenLayers, Profiles
 from bayeszoo.inference.graph import data_with_gaps, plain_labels
 from bayeszoo.models.hidden._layers.fit import LayerFit
@@ -32,9 +33,7 @@ def _emissions(visits: Visits, states: int) -> dict[str, Any]:
     values = pd.DataFrame(visits.cells[:, : visits.cells.shape[1] - len(visits.sizes)])
     parts: dict[str, Any] = dict.fromkeys(("mu", "sigma", "profiles"), np.zeros((states, 0)))
     if values.shape[1]:
-        centre, scale = values.mean().to_numpy(), values.std(ddof=0).to_numpy()
-        # A refit may meet a column that is empty or constant so far.
-        centre, scale = np.nan_to_num(centre), np.where(scale > 0, scale, 1.0)
+        centre, scale = moments(values)
         # Without a floor, a state could shrink to a point on tied values.
         finest = [np.diff(np.unique(own.dropna())).min(initial=np.inf) for _, own in values.items()]
         parts["rounding"] = np.clip(np.divide(finest, 12**0.5), scale / 1000, scale)

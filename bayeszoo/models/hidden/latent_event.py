@@ -77,7 +77,7 @@ def latent_event(
     """
     slots = truncation if events is None else events
     check_count("truncation" if events is None else "events", slots, 1, MOST_SLOTS)
-    posts = Posts.of(data, {"text": text, "collapse": collapse})
+    posts = Posts.of(data, {"time": time, "text": text, "collapse": collapse})
     coords = {"post": plain_labels(data.index[posts.rows]), "field": FIELDS}
     with pm.Model(coords=coords | {"token": range(len(posts.tokens))}) as model:
         if events is None:

@@ -9,7 +9,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo import datasets
-from bayeszoo.datasets.columns import measurements
+from bayeszoo.datasets.columns import measurements, moments
 from bayeszoo.distributions import BeliefRows
 from bayeszoo.errors import InputError
 from bayeszoo.inference.graph import data_with_gaps, plain_labels
@@ -54,7 +54,7 @@ def coords(table: pd.DataFrame, slots: Sequence[str]) -> dict[str, Any]:
 
 def belief_rows(table: pd.DataFrame, edges: Tensor, activation: Activation) -> Tensor:
     """Add the units' parameters, and the table's rows as draws from their network."""
-    slots = len(pm.modelcontext(None).coords["slot"])
+    slots, (centre, scale) = len(pm.modelcontext(None).coords["slot"]), moments(table)
     return BeliefRows(
         "x",
         edges,
@@ -63,8 +63,8 @@ def belief_rows(table: pd.DataFrame, edges: Tensor, activation: Activation) -> T
         pm.Gamma("precision", 2, 0.5, dims="column"),
         pm.Gamma("hidden_precision", 1, 1, dims="slot") if slots else np.zeros(0),
         pm.Normal("noise", dims=("row", "unit")),
-        centre=pm.Data("centre", table.mean().to_numpy(), dims="column"),
-        scale=pm.Data("scale", table.std(ddof=0).to_numpy(), dims="column"),
+        centre=pm.Data("centre", centre, dims="column"),
+        scale=pm.Data("scale", scale, dims="column"),
         linear=activation == "linear",
         observed=data_with_gaps("columns", table.to_numpy(float, copy=True), ("row", "column")),
         dims=("row", "column"),

@@ -7,14 +7,17 @@ from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from bayeszoo.models.hidden._events.dates import EXPRESSION
 
 RETWEET = re.compile(r"\A\s*(?:RT\s+@\w+:?\s*)+")
 
 _LINK = re.compile(r"https?://\S+|\bwww\.\S+|[\w.+-]{1,64}@\w[\w-]*\.[\w.]+")
-_PIECE = re.compile(r"[@#]\w+|[^\W\d_](?:\w|['&](?=\w)|-(?=[A-Z]))*|[^\w\s]|\d\w*|\n")
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x2000)) if category(c) in ("Mn", "Mc"))
+_PIECE = re.compile(
+    rf"[@#][\w{_MARKS}]+|[^\W\d_](?:[\w{_MARKS}]|['&](?=\w)|-(?=[A-Z]))*|[^\w\s]|\d\w*|\n"
+)
 _ABBREVIATION = re.compile(
     r"\b(?:(?:[A-Z]\.){2,}|(?:[A-Z]|Mr|Mrs|Ms|Dr|St|Gov|Sen|Rep|Gen)\.(?= [A-Z]))"
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeszoo.errors import InputError, check_count, choose
+from bayeszoo.errors import InputError, check_count, choose, notify
 from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.graph import plain_labels
@@ -17,7 +17,7 @@ from bayeszoo.inference.sampling import ARRAY_BYTES, generator
 from bayeszoo.models._partition import evenly
 from bayeszoo.models.hidden._events import table as tables
 from bayeszoo.models.hidden._events.bursts import SMALLEST, Bursts
-from bayeszoo.models.hidden._events.posts import SEPARATOR, TOKENS, coded
+from bayeszoo.models.hidden._events.posts import SEPARATOR, TOKENS, coded, is_usable
 from bayeszoo.models.hidden._events.seated_fit import SeatedFit
 from bayeszoo.style import short
 
@@ -134,7 +134,9 @@ class EventFit(SeatedFit):
             "new": shares[:, -1],
             "unseen": np.bincount(post[unseen], minlength=len(table)),
         }
-        return pd.DataFrame(found, table.index)
+        if not (usable := is_usable(table)).all():
+            notify(f"{(~usable).sum():,} posts have no entity, place or keyword, and get no event.")
+        return pd.DataFrame(found, table.index).where(np.c_[usable] | (np.arange(4) == 3))
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Draws of each post's `event`: -1 for one too small for the table, -2 for a new one."""

@@ -19,12 +19,19 @@ SEPARATOR = "|"
 MOST_TOKENS = 20_000_000
 
 
+def is_usable(table: pd.DataFrame) -> np.ndarray:
+    """Whether each row has an entity, a place or a keyword."""
+    return (table[[TOKENS[f] for f in FIELDS if f != "when"]] != "").any(axis=1).to_numpy()
+
+
 def _originals(table: pd.DataFrame, options: Mapping[str, Any]) -> np.ndarray:
     """The position of the row that each is a copy of, which is its own if it is none."""
     if not options["collapse"]:
         return np.arange(len(table))
     keys = table[list(TOKENS.values())].reset_index(drop=True)
-    if options["text"] is not None:
+    if options["text"] is None:  # a few tokens are often the same by chance
+        keys["time"] = table[options["time"]].to_numpy()
+    else:
         texts = table[options["text"]].astype(str).fillna("").tolist()
         keys["text"] = [" ".join(extractor.cleaned(text).casefold().split()) for text in texts]
         # A retweet may come days later. It takes the date of an original, or else the earliest.
@@ -71,8 +78,7 @@ class Posts(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame, options: Mapping[str, Any]) -> Self:
         """From a table with the columns `TOKENS`."""
-        usable = (table[[TOKENS[f] for f in FIELDS if f != "when"]] != "").any(axis=1).to_numpy()
-        originals = _originals(table, options)
+        usable, originals = is_usable(table), _originals(table, options)
         rows = np.flatnonzero(usable & (originals == np.arange(len(table))))
         (tokens, post, field), vocabularies = coded(table.iloc[rows], {})
         if len(tokens) > MOST_TOKENS:

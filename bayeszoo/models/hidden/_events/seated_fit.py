@@ -134,8 +134,9 @@ class SeatedFit(Fit):
         return kfold_with(self, self.units(), lambda out: table[~out], score, folds, random_seed)
 
     def periods(self) -> pd.Series:
-        """The day on which each row was posted."""
-        return posting_days(self.data, self.options["time"], self.options["zone"])
+        """The day on which each fitted post was made."""
+        days = posting_days(self.data, self.options["time"], self.options["zone"])
+        return days.where(np.isin(np.arange(len(days)), self._posts.rows))
 
     def one_step(self, later: pd.DataFrame) -> None:
         """None, since a day's posts change the events' words, which no draw holds."""

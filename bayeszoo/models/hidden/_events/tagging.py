@@ -11,7 +11,7 @@ import snowballstemmer
 from bayeszoo.datasets.columns import as_list, check_rows, column, first_row
 from bayeszoo.errors import InputError, check_count, notify, unknown
 from bayeszoo.models.hidden._events import extractor
-from bayeszoo.models.hidden._events.dates import meant, posting_days
+from bayeszoo.models.hidden._events.dates import meant, posting_days, settled_zone
 from bayeszoo.models.hidden._events.posts import FIELDS, SEPARATOR, TOKENS, Posts
 from bayeszoo.registry import Options
 
@@ -20,6 +20,11 @@ MOST_POSTS, MOST_SLOTS = 1_000_000, 5000
 _LISTS = {"entities": "who", "places": "where", "keywords": "what"}
 
 type Tokens = dict[str, list[list[str]]]
+
+
+def _encodable(cell: Any) -> str:
+    """Without the half of an emoji at which a post was cut."""
+    return str(cell).encode(errors="ignore").decode()
 
 
 def _listed(value: Any, source: str, row: Any) -> list[str]:
@@ -35,7 +40,7 @@ def _listed(value: Any, source: str, row: Any) -> list[str]:
     return [
         word
         for token in tokens
-        if token == token and token is not None and (word := str(token).strip())
+        if token == token and token is not None and (word := _encodable(token).strip())
     ]
 
 
@@ -46,7 +51,10 @@ def _texts(table: pd.DataFrame, name: Any) -> list[str]:
             f"Column {name!r} must hold text, but {first_row(lists, cells)}; lists of tokens go in "
             "the options 'entities', 'places' and 'keywords'."
         )
-    return [extractor.cleaned(str(text)) for text in cells.astype(object).where(cells.notna(), "")]
+    return [
+        extractor.cleaned(_encodable(text))
+        for text in cells.astype(object).where(cells.notna(), "")
+    ]
 
 
 def _by_tagger(texts: list[str], tagger: Callable[[str], Any], index: pd.Index) -> Tokens:
@@ -109,6 +117,8 @@ def tagged(table: pd.DataFrame, options: Options, fitted: Posts | None = None) -
                 _listed(cell, f"column {name!r}", row) for row, cell in column(table, name).items()
             ]
     kept = table[as_list(options["time"]) + as_list(options["text"])].copy()
+    if options["text"] is not None and kept[options["text"]].dtype == object:
+        kept[options["text"]] = kept[options["text"]].map(_encodable, na_action="ignore")
     for name, own in lists.items():
         kept[name] = pd.Series(own, table.index, object)
     for field, name in TOKENS.items():
@@ -131,10 +141,13 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         )
     if len({options["time"], *names, *TOKENS.values()}) < 1 + len(names) + len(TOKENS):
         raise InputError(f"Each option needs a column of its own, none named {[*TOKENS.values()]}.")
-    if options["tagger"] is not None and not (callable(options["tagger"]) and options["text"]):
+    if options["tagger"] is not None and not (
+        callable(options["tagger"]) and options["text"] is not None
+    ):
         raise InputError("Option 'tagger' must be a function of one text, and needs 'text'.")
     if options["gazetteer"] is not None:
         options = options | {"gazetteer": [*map(str, as_list(options["gazetteer"]))]}
+    options = options | {"zone": settled_zone(data, options["time"], options["zone"])}
     table = tagged(data, options)
     posts = Posts.of(table, options)
     if len(posts.rows) < 2:

@@ -1,6 +1,7 @@
 """The checks and automatic choices of `deep_dynamic_network`."""
 
 import math
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ def _layers(layers: Any) -> list[int]:
 def _levels(table: pd.DataFrame, name: Any, options: Options) -> list[Any] | None:
     """Of a categorical column; None for a normal one."""
     if declared := (options["levels"] or {}).get(name):
+        if len({labels.spelling(label).casefold() for label in declared}) < max(2, len(declared)):
+            raise InputError(f"The 'levels' of {name!r} must be two or more, each once.")
         return list(declared)
     cells = column(table, name)
     if name not in as_list(options["categorical"]) and looks_numeric(table, name):
@@ -99,9 +102,12 @@ def _step(data: pd.DataFrame, options: Options) -> Any:
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The columns in use, and options that name them, their levels and the step."""
     check_rows(data)
+    for key in ("subject", "time", "outcome"):
+        if pd.api.types.is_list_like(options[key]):
+            raise InputError(f"Option {key!r} must name one column, not {options[key]!r}.")
+    if isinstance(options["step"], timedelta | np.timedelta64):
+        options = options | {"step": pd.Timedelta(options["step"])}
     layers, names = _layers(options["layers"]), _columns(data, options)
-    if isinstance(options["outcome"], list | tuple):
-        raise InputError("Option 'outcome' must name one column.")
     found = {name: _levels(data, name, options) for name in names}
     levels = {name: own for name, own in found.items() if own is not None}
     marker = names[0] if options["marker"] is None else options["marker"]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeszoo.datasets.clock import times
 from bayeszoo.distributions.hidden_layers import draw_series
 from bayeszoo.errors import InputError
 from bayeszoo.inference import units
@@ -21,6 +22,8 @@ from bayeszoo.models.hidden._layers.visits import Visits, in_order, normal_colum
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
+
+_DIMS = ("chain", "draw", "subject", "row")
 
 
 def labelled_cells(options: Mapping[str, Any], cells: np.ndarray) -> dict[Any, np.ndarray]:
@@ -50,7 +53,13 @@ class SeriesFit(Fit):
         if rows is None:
             return self.data
         table, outcome = self.new_rows(rows), self.options["outcome"]
-        return table if outcome in (None, *table.columns) else table.assign(**{outcome: np.nan})
+        if (time := self.options["time"]) is not None:
+            dated = [times(own, time).dtype.kind in "Mm" for own in (self.data, table)]
+            if dated[0] != dated[1]:
+                kind = "dates" if dated[0] else "numbers"
+                raise InputError(f"Column {time!r} must hold {kind}, as it did in the fit.")
+        absent = outcome not in (None, *table.columns)
+        return table.reindex(columns=[*table.columns, outcome]) if absent else table
 
     def _place(self, name: Any) -> int:
         """Of a column among the cells."""
@@ -119,12 +128,13 @@ class SeriesFit(Fit):
         return kfold_by(self, self.units(), own, score, folds, random_seed)
 
     def periods(self) -> pd.Series:
-        """Each row's time, rounded to the grid."""
-        steps, step = self.visits.by_row(self.visits.periods), self.options["step"]
-        when = in_order(self.data, self.options)[2]
-        if when.dtype.kind in "Mm":
-            step = pd.Timedelta(step, None if isinstance(step, str | pd.Timedelta) else "D")
-        return when.min() + pd.Series(steps, self.data.index) * step
+        """For each row, the earliest time in its step of the grid."""
+        steps = self.visits.by_row(self.visits.periods)
+        earliest = in_order(self.data, self.options)[2].groupby(steps).min()
+        # Subjects' own grids are offset, so a later step could begin before an earlier one.
+        if not (earliest.is_monotonic_increasing and earliest.is_unique):
+            return pd.Series(steps, self.data.index)
+        return earliest[steps].set_axis(self.data.index)
 
     def one_step(self, later: pd.DataFrame) -> np.ndarray:
         """See `Fit.one_step`. A second visit in one step is scored given the first too."""
@@ -152,7 +162,12 @@ class SeriesFit(Fit):
         ]
         subjects = plain_labels(visits.subjects)[visits.by_row(visits.subject)]
         columns = labelled_cells(self.options, np.array(cells))
-        drawn = xr.Dataset({n: self._by_draw(v, subject=subjects) for n, v in columns.items()})
+        drawn = xr.Dataset(
+            {
+                f"{n}_" if n in _DIMS else n: self._by_draw(v, subject=subjects)
+                for n, v in columns.items()
+            }
+        )
         return drawn.assign_coords(row=("subject", plain_labels(table.index)))
 
     @classmethod
@@ -171,7 +186,8 @@ class SeriesFit(Fit):
         chosen = [schedules[i] for i in rng.integers(len(schedules), size=rows)]
         new = table.iloc[np.concatenate(chosen)[:rows]].reset_index(drop=True)
         subjects = np.repeat(np.arange(rows), [len(own) for own in chosen])
-        return new.assign(**{options["subject"]: subjects[:rows] + 1})
+        new[options["subject"]] = subjects[:rows] + 1
+        return new
 
     @classmethod
     def simulated(

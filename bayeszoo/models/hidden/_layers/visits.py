@@ -59,6 +59,8 @@ def in_order(table: pd.DataFrame, options: Mapping[str, Any]) -> tuple[np.ndarra
     if options["time"] is None:
         return subject, names, pd.Series(subject, table.index).groupby(subject).cumcount()
     when = clock.times(table, options["time"])
+    if getattr(when.dtype, "tz", None) and when.dt.time.nunique() == 1:
+        when = when.dt.tz_localize(None)  # a day is a day, also when the clocks change
     if (twice := pd.MultiIndex.from_arrays([subject, when]).duplicated()).any():
         whose = "subject's" if options["subject"] else "series' (see the option 'subject')"
         raise InputError(
