@@ -1,5 +1,6 @@
 """The step for stacked hidden Markov layers."""
 
+from copy import deepcopy
 from typing import ClassVar
 
 import numpy as np
@@ -126,6 +127,16 @@ class LayerStep(LikelihoodStep[LayerGraph]):
             # A chain seldom leaves a poor division of the visits among the bottom states.
             others = (decoded | self.dispersed(decoded, 0, self.rng) for _ in range(_TRIALS))
             self._now = max([self._now, *map(self._state, others)], key=self._tried)
+            if len(self.graph.chances) > 3:
+                # Nor does it leave poor regimes above a good division.
+                others = (decoded | self.dispersed(decoded, 0, self.rng) for _ in range(_TRIALS))
+                self._now = max([self._now, *map(self._with_chains, others)], key=self._tried)
+
+    def _with_chains(self, decoded: Point) -> tuple[Stack, np.ndarray]:
+        """The present bottom states, under these starts and moves."""
+        stack, sigma = deepcopy(self._now)
+        stack.logs[: stack.first_profile] = self._state(decoded)[0].logs[: stack.first_profile]
+        return stack, sigma
 
     def _tried(self, state: tuple[Stack, np.ndarray]) -> float:
         fits = advance(self.rng, self._series, self._prior, *state, _TRIAL_SWEEPS, 1)[-1]
