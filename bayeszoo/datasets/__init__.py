@@ -11,6 +11,7 @@ from bayeszoo.datasets.clinics import clinic
 from bayeszoo.datasets.customs import exports
 from bayeszoo.datasets.feeds import posts
 from bayeszoo.datasets.fields import maize_field
+from bayeszoo.datasets.genotype_reader import read_genotypes
 from bayeszoo.datasets.neonates import neonates
 from bayeszoo.datasets.populations import genotypes, survey
 from bayeszoo.datasets.questionnaires import questionnaire
@@ -18,6 +19,7 @@ from bayeszoo.datasets.races import marathon
 from bayeszoo.datasets.reader import read
 from bayeszoo.datasets.relapses import relapses
 from bayeszoo.datasets.streams import mail
+from bayeszoo.datasets.studies import cohort, haplotypes, loci
 from bayeszoo.datasets.trade import capabilities
 from bayeszoo.datasets.trials import trial
 from bayeszoo.datasets.triangle import plot_triangle
@@ -30,6 +32,9 @@ __all__ = [
     "adverts",
     "capabilities",
     "clinic",
+    "cohort",
+    "haplotypes",
+    "loci",
     "exports",
     "genotypes",
     "load",
@@ -42,6 +47,7 @@ __all__ = [
     "questionnaire",
     "rca",
     "read",
+    "read_genotypes",
     "relapses",
     "storms",
     "survey",
@@ -68,6 +74,10 @@ SOURCES = {
         "Simulated yearly visits of 120 patients with a chronic disease, whose course is calm or "
         "active. No real patient is in it."
     ),
+    "cohort": (
+        "600 simulated people with six SNPs, of which one acts mostly in smokers. No real person "
+        "is in it."
+    ),
     "exports": (
         "Simulated export values of 80 invented countries and 60 products, in a long table. The "
         "products are headings of the Harmonized System, under short names of our own."
@@ -84,10 +94,12 @@ SOURCES = {
         "592 students by hair colour, eye colour and sex, as cells. Printed in Snee (1974), The "
         "American Statistician 28, 9-12; the split by sex is Friendly's (1992)."
     ),
+    "haplotypes": "200 simulated chromosomes, with twelve markers in three blocks.",
     "late_toxicity": (
         "17 invented patients of a phase I trial, with the dose in mg, the date of entry, and that "
         "of the DLT or the last follow-up. No real patient is in it."
     ),
+    "loci": "Simulated genotype counts at eight loci, two of which lose heterozygotes.",
     "mail": (
         "6,000 simulated messages over 40 days, spam or ham, a fifth of them unlabelled. The "
         "stream drifts on days 11, 21 and 31. No real message is in it."
@@ -145,6 +157,9 @@ SOURCES = {
 _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
     "adverts": adverts,
     "clinic": clinic,
+    "cohort": cohort,
+    "haplotypes": haplotypes,
+    "loci": loci,
     "exports": exports,
     "mail": mail,
     "maize_field": maize_field,

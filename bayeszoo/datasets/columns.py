@@ -18,7 +18,7 @@ COLUMN_OPTIONS = (
     *("columns", "outcome", "event", "covariates", "group", "time", "weights", "age", "gender"),
     *("row", "item", "exposure", "trials", "categorical", "subject", "study", "strata", "sd"),
     *("ratio", "level", "dose", "cohort", "entry", "dlt_time", "dlt_cycle", "intervened"),
-    *("text", "entities", "places", "keywords"),
+    *("text", "entities", "places", "keywords", "exposures", "locus", "donor"),
 )
 """The options that name columns, in every model."""
 

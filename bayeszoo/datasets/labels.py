@@ -1,6 +1,7 @@
 """Columns of labels, such as groups: their levels, and each row's place among them."""
 
 from collections.abc import Hashable, Sequence
+from numbers import Real
 from typing import Any
 from unicodedata import normalize
 
@@ -31,6 +32,29 @@ def blanks(labels: Sequence[Any]) -> np.ndarray:
     spelt = [spelling(label).casefold() for label in labels]
     words = _NO_LABEL - {"-"} if "+" in spelt else _NO_LABEL
     return np.array([label in words for label in spelt], bool)
+
+
+def number(label: Any) -> float | None:
+    """The number that a label is or spells."""
+    try:
+        return float(label) if isinstance(label, Real | str) else None
+    except ValueError:
+        return None
+
+
+def in_order(labels: Sequence[Any]) -> list[Any]:
+    """Sorted, with numbers by their value, even if they are text, and before words."""
+
+    def key(label: Any) -> tuple[int, Any]:
+        value = label.left if isinstance(label, pd.Interval) else label
+        return (1, spelling(label)) if number(value) is None else (0, number(value))
+
+    return sorted(labels, key=lambda label: (key(label), spelling(label)))
+
+
+def says_missing(label: Any) -> bool:
+    """Whether a label that is no level stands for a missing value."""
+    return isinstance(label, str) and bool(label.strip().upper() == "NA" or blanks([label])[0])
 
 
 def distinct(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:

@@ -14,6 +14,8 @@ from bayeszoo.distributions.event_tokens import EventTokens, Seating
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.hidden_graphs import CascadingIBP, IndianChefs
 from bayeszoo.distributions.hidden_layers import HiddenLayers
+from bayeszoo.distributions.interactions import Interactions
+from bayeszoo.distributions.tallies import Tallies
 from bayeszoo.distributions.latent_classes import LatentClasses, leading_weights
 from bayeszoo.distributions.linked_counts import LogitBinomial, LogitMultinomial, ProbitBinomial
 from bayeszoo.distributions.linked_normal import LinkedNormal
@@ -65,6 +67,7 @@ __all__ = [
     "GaussianMixture",
     "HiddenLayers",
     "IndianChefs",
+    "Interactions",
     "LatentClasses",
     "Link",
     "LinkedNormal",
@@ -92,6 +95,7 @@ __all__ = [
     "StableBeta",
     "Sticks",
     "StratifiedBuffet",
+    "Tallies",
     "ThreeParameterBuffet",
     "TiedRows",
     "WaitMixture",

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from bayeszoo.inference.kernels.jit import Floats, inline
+from bayeszoo.inference.kernels.jit import Floats, inline, simd
 
 type Layout = tuple[int | tuple[int, ...], int | tuple[int, ...]]
 
@@ -50,6 +50,15 @@ def add_multiple(out: Floats, factor: float, row: Floats) -> None:
     """`out += factor * row`."""
     for i in range(len(out)):
         out[i] += factor * row[i]
+
+
+@simd
+def dot(first: Floats, second: Floats) -> float:
+    """Of two vectors."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
 
 
 @inline

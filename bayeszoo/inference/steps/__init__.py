@@ -21,6 +21,7 @@ from bayeszoo.inference.steps.features import FeatureStep
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.glm.laplace import LaplaceStep
 from bayeszoo.inference.steps.grouped import GroupedStep
+from bayeszoo.inference.steps.heredity import HeredityStep
 from bayeszoo.inference.steps.kinetics.step import KineticsStep
 from bayeszoo.inference.steps.layers import LayerStep
 from bayeszoo.inference.steps.loglinear import DirichletStep, LogLinearStep
@@ -48,6 +49,7 @@ _KINDS: tuple[type[KernelStep], ...] = (
     FactorStep,
     ChangeStep,
     WaitStep,
+    HeredityStep,
     BeliefStep,
     EventStep,
     LayerStep,

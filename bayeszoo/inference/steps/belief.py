@@ -1,6 +1,6 @@
 """The step for belief networks with hidden units."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pymc as pm
@@ -16,54 +16,38 @@ from bayeszoo.inference.kernels.belief.prior import Prior
 from bayeszoo.inference.kernels.belief.state import empty_net, empty_rows
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.likelihood_step import LikelihoodStep
-from bayeszoo.inference.steps.reading import Claim, Offer, Part, Reading, parts
+from bayeszoo.inference.steps.reading import parts
 from bayeszoo.inference.steps.sums import bare
+from bayeszoo.inference.steps.whole_reading import WholeReading
 
 _PROCESS = ("mass", "concentration", "third")
 
 
-class BeliefGraph(Reading):
+class BeliefGraph(WholeReading):
     """Roles: the `core`, of which a birth draws every part, and under it the `_PROCESS`."""
 
     def describe(self) -> None:
         """See `Reading.describe`."""
         edges, weights, bias, visible, hidden, noise, centre, scale, linear = parts(self.rv)
         self.terms |= {"centre": centre.value, "scale": scale.value}
-        self.linear, self.core, graph = bool(linear.value.data), set[str](), bare(edges.value)
+        self.linear, graph = bool(linear.value.data), bare(edges.value)
         self.chefs = graph in self.model.free_RVs and forms.follows(graph, IndianChefs)
         if not (
             self.chefs or (graph in self.model.free_RVs and forms.follows(graph, CascadingIBP))
         ):
             return
-        self._core("edges", edges, lambda rv: (pt.zeros(()),), forms.Plain())
+        self.required("edges", edges, lambda rv: (pt.zeros(()),), forms.Plain())
         for role, part in {"weights": weights, "bias": bias}.items():
-            self._core(role, part, forms.centred_normal, forms.Plain())
-        self._core("noise", noise, forms.standard_normal, forms.Plain())
-        self._core("visible", visible, forms.shared_gamma, forms.Positive())
-        if hidden.value.type.shape != (0,):
-            self._core("hidden", hidden, forms.shared_gamma, forms.Positive())
+            self.required(role, part, forms.centred_normal, forms.Plain())
+        self.required("noise", noise, forms.standard_normal, forms.Plain())
+        self.required("visible", visible, forms.shared_gamma, forms.Positive())
+        self.required("hidden", hidden, forms.shared_gamma, forms.Positive())
         *numbers, layout = parts(graph)
         self.layout = layout.value.data
         if self.chefs:
-            self._core("rank", numbers.pop(), _standard_uniform, forms.Positive(high=1.0))
+            self.required("rank", numbers.pop(), _standard_uniform, forms.Positive(high=1.0))
         for role, part in zip(_PROCESS, numbers, strict=True):
             self.positive(role, part, under="edges")
-
-    def _core(self, role: str, part: Part, prior: Any, form: forms.Form) -> None:
-        self.core.add(role)
-        if (rv := bare(part.value)) in self.model.free_RVs:
-            if (given := prior(rv)) is not None:
-                self.terms[f"{role} prior"] = pt.stack([term.sum() for term in given])
-            known = None if given is None else form
-            self.offers.append(Offer(rv, part.edges, lambda: (role, known), None))
-
-    def decide(self) -> tuple[dict[str, Claim], dict[str, str]]:
-        """All of the core, or nothing."""
-        claims, declined = super().decide()
-        if self.core <= claims.keys():
-            return claims, declined
-        reason = f"it moves only together with the network's {min(self.core - claims.keys())}"
-        return {}, {rv.name: reason for rv, _ in claims.values()} | declined
 
 
 def _standard_uniform(rv: Variable) -> tuple[Variable, ...] | None:

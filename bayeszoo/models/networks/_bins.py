@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets.columns import as_list, column, numbers
-from bayeszoo.datasets.labels import distinct
+from bayeszoo.datasets.labels import distinct, number, says_missing
 from bayeszoo.errors import InputError, check_count
-from bayeszoo.models.tables._levels import MOST_NUMBERS, categories, number, says_missing
+from bayeszoo.models.tables._levels import MOST_NUMBERS, categories
 
 type Discretize = Sequence[str] | Mapping[str, Any] | bool | None
 """Names, or texts such as "age=18,65"; by name, cut points or a number of bins; or True for all."""

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import logsumexp, softmax
 
+from bayeszoo.datasets.labels import number
 from bayeszoo.errors import FitWarning, check_count, notify
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.sampling import generator
@@ -20,7 +21,6 @@ from bayeszoo.models.networks._network import Network
 from bayeszoo.models.networks._question import MOST_RESULT_CELLS, Nodes, Question, States
 from bayeszoo.models.networks._stack import Networks
 from bayeszoo.models.tables._individuals import count_draws, spaced
-from bayeszoo.models.tables._levels import number
 from bayeszoo.models.tables._table_fit import TableFit
 
 _FEW_DRAWS, _FEW_SHARE = 100, 0.1  # effective ones, below both of which a query warns

@@ -125,7 +125,8 @@ def _roles(table: pd.DataFrame, options: Options) -> list[Hashable]:
     return list(roles)
 
 
-def _covariate(table: pd.DataFrame, name: Hashable, categorical: bool) -> Any:
+def as_covariate(table: pd.DataFrame, name: Hashable, categorical: bool) -> Any:
+    """A column that varies and has no gaps, as floats or as a Categorical."""
     dated = table[name].dtype.kind in "mM"  # `complete_numbers` has the words for it
     if not categorical and (dated or holds_numbers(table, name)):
         check_varies(name, values := complete_numbers(table, name))
@@ -142,7 +143,7 @@ def resolve_design(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame,
         raise InputError("The data have no rows.")
     data, options = resolve_outcome(table[_roles(table, options)], options)
     for name in as_list(options["covariates"]):
-        data[name] = _covariate(table, name, name in as_list(options["categorical"]))
+        data[name] = as_covariate(table, name, name in as_list(options["categorical"]))
     design = Design.of(data, options)
     if (size := (len(design.terms) + 1) * (len(design.outcome.labels) - 1)) > MOST_COEFFICIENTS:
         name, known = max(design.levels.items(), key=lambda item: len(item[1] or ()))

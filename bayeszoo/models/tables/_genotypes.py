@@ -1,13 +1,13 @@
-"""Columns of diploid genotypes. That of the alleles a <= b has the place b (b + 1) / 2 + a."""
+"""Genotypes as a table's levels. That of the alleles a <= b has the place b (b + 1) / 2 + a."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from bayeszoo.datasets.calls import NO_BASE, NO_CALL, allele_pair, found_alleles
 from bayeszoo.datasets.columns import first_row
-from bayeszoo.datasets.labels import distinct, spelling
+from bayeszoo.datasets.labels import distinct, number, says_missing, spelling
 from bayeszoo.errors import InputError
 from bayeszoo.models.tables._levels import (
     MISSING,
@@ -15,32 +15,11 @@ from bayeszoo.models.tables._levels import (
     categories,
     check_level_count,
     coded,
-    in_order,
     label_places,
-    number,
-    says_missing,
 )
 
 COUNTS = [0, 1, 2]
 """The genotypes of a column that counts the copies of allele 1, the other being allele 0."""
-
-_PAIR = re.compile(r"([^\s/|]+)(?:\s*[/|]\s*)([^\s/|]+)|([A-Za-z0-9.?-]) ?([A-Za-z0-9.?-])")
-_NO_CALL, _NO_BASE = frozenset(".?-"), frozenset("N0")
-
-
-def _pair(label: Any) -> tuple[str, str] | None:
-    """The two alleles of "A/G", "A|G" or "AG"."""
-    match = isinstance(label, str) and not says_missing(label) and _PAIR.fullmatch(label.strip())
-    return (match[1] or match[3], match[2] or match[4]) if match else None
-
-
-def _found_alleles(pairs: list[tuple[str, str]]) -> list[str]:
-    """The alleles in a column, but for the marks of a failed call: "./.", or "NN" among bases."""
-    found = {allele for pair in pairs for allele in pair}
-    bases = found - _NO_CALL - _NO_BASE
-    marks = _NO_CALL | _NO_BASE if bases and bases <= set("ACGT") else _NO_CALL
-    real = {allele for pair in pairs if pair[0] != pair[1] for allele in pair} - set(".?")
-    return in_order([allele for allele in found if allele in real or allele not in marks])
 
 
 def alleles(genotypes: Sequence[Any]) -> list[Any]:
@@ -57,9 +36,9 @@ def genotype_places(found: Sequence[Any], known: Sequence[Any]) -> list[int]:
     places = {frozenset(genotype.split("/")): i for i, genotype in enumerate(known)}
 
     def place(label: Any) -> int:
-        if not (pair := _pair(label)):
+        if not (pair := allele_pair(label)):
             return MISSING if says_missing(label) else UNKNOWN
-        failed = pair[0] == pair[1] and pair[0] in _NO_CALL | _NO_BASE
+        failed = pair[0] == pair[1] and pair[0] in NO_CALL | NO_BASE
         return places.get(frozenset(pair), MISSING if failed else UNKNOWN)
 
     return [place(label) for label in found]
@@ -70,16 +49,16 @@ def holds_genotypes(cells: pd.Series) -> bool:
     if cells.dtype.kind in "biuf":
         return True
     labels = [label for label in distinct(cells)[1] if not says_missing(label)]
-    return not labels or any(number(label) is not None or _pair(label) for label in labels)
+    return not labels or any(number(label) is not None or allele_pair(label) for label in labels)
 
 
 def as_genotypes(cells: pd.Series, levels: list[Any] | None) -> pd.Categorical:
     """A column with all the genotypes of its alleles, which `levels` may declare."""
     rows, found = distinct(cells)
     labels = cells.dtype.categories.tolist() if cells.dtype == "category" else found
-    pairs = [pair for pair in map(_pair, labels) if pair]
+    pairs = [pair for pair in map(allele_pair, labels) if pair]
     known: list[Any] = COUNTS
-    if names := _found_alleles(pairs) if levels is None else [*map(spelling, levels)]:
+    if names := found_alleles(pairs) if levels is None else [*map(spelling, levels)]:
         check_level_count(cells.name, len(names) * (len(names) + 1) // 2, "possible genotypes")
         if any("/" in name for name in names):
             raise InputError(f"With 'genotypes', the 'levels' of {cells.name!r} are its alleles.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,15 @@ import pandas as pd
 from pandas.api import types
 
 from bayeszoo.datasets.columns import first_row
-from bayeszoo.datasets.labels import blanks, distinct, places, spelling
+from bayeszoo.datasets.labels import (
+    blanks,
+    distinct,
+    in_order,
+    number,
+    places,
+    says_missing,
+    spelling,
+)
 from bayeszoo.errors import InputError, notify, some
 
 MOST_LEVELS = 1000
@@ -28,33 +35,10 @@ class TooManyValuesError(InputError):
     """A column that looks like measurements or identifiers."""
 
 
-def number(label: Any) -> float | None:
-    """The number that a label is or spells."""
-    try:
-        return float(label) if isinstance(label, Real | str) else None
-    except ValueError:
-        return None
-
-
-def in_order(labels: Sequence[Any]) -> list[Any]:
-    """Sorted, with numbers by their value, even if they are text, and before words."""
-
-    def key(label: Any) -> tuple[int, Any]:
-        value = label.left if isinstance(label, pd.Interval) else label
-        return (1, spelling(label)) if number(value) is None else (0, number(value))
-
-    return sorted(labels, key=lambda label: (key(label), spelling(label)))
-
-
 @lru_cache(maxsize=256, typed=True)  # thousands of columns share a few, which are slow to make
 def categories(*labels: Hashable, ordered: bool = False) -> pd.CategoricalDtype:
     """The type of a column with these levels."""
     return pd.CategoricalDtype(pd.Index(labels, tupleize_cols=False), ordered)
-
-
-def says_missing(label: Any) -> bool:
-    """Whether a label that is no level stands for a missing value."""
-    return isinstance(label, str) and bool(label.strip().upper() == "NA" or blanks([label])[0])
 
 
 def label_places(found: Sequence[Any], known: Sequence[Any]) -> list[int]:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.belief.state import dot, squash
+from bayeszoo.inference.kernels.belief.state import squash
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine, simd
-from bayeszoo.inference.kernels.linalg import add_multiple, copy
+from bayeszoo.inference.kernels.linalg import add_multiple, copy, dot
 
 _ENOUGH, _EACH_STAGE = 0.04, 0.6  # shares of the particles that stay effective
 _MOVES = 3

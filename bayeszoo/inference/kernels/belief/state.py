@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine, simd
-from bayeszoo.inference.kernels.linalg import add_multiple, exchange
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, routine
+from bayeszoo.inference.kernels.linalg import add_multiple, dot, exchange
 
 NODES, SPACING = 32, 0.3
 """Of the lattice on a unit's noise, in its sds."""
@@ -64,15 +64,6 @@ def empty_rows(gaps: NDArray[np.bool_], units: int, linear: bool) -> Rows:
 def squash(value: float) -> float:
     """`tanh(value / 2)`."""
     return 1 - 2 / (1 + special.exp(value))
-
-
-@simd
-def dot(first: Floats, second: Floats) -> float:
-    """Of two vectors."""
-    total = 0.0
-    for n in range(len(first)):
-        total += first[n] * second[n]
-    return total
 
 
 @routine

@@ -1,0 +1,1 @@
+"""Which main effects and interactions a regression has, with its coefficients integrated out."""

@@ -1,0 +1,1 @@
+"""Genotypes and sequences: interactions, equilibrium, linkage and selection."""
