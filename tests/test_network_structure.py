@@ -57,7 +57,9 @@ def test_prior_graphs_keep_every_kind_of_rule():
     lawful &= (dags & outsider).sum(1).max(1) <= 1
     exact = np.average(dags, 0, lawful * weights[dags.sum(1)].prod(1))
     rng, free = np.random.default_rng(0), ~required & ~forbidden
-    drawn = prior_graphs(rng, weights[:4], required.copy(), free, outsider, 200_000)
+    drawn = prior_graphs(
+        rng, weights[:4], required.copy(), free, outsider, np.ones(free.shape), 200_000
+    )
     assert drawn.mean(0) == pytest.approx(exact, abs=0.01)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeszoo.datasets.advantage import rca
 from bayeszoo.datasets.adverts import adverts
+from bayeszoo.datasets.antibodies import antibodies
 from bayeszoo.datasets.clinics import clinic
 from bayeszoo.datasets.customs import exports
 from bayeszoo.datasets.feeds import posts
@@ -30,6 +31,7 @@ __all__ = [
     "SOURCES",
     "STATIONS",
     "adverts",
+    "antibodies",
     "capabilities",
     "clinic",
     "cohort",
@@ -58,6 +60,10 @@ SOURCES = {
     "adverts": (
         "Simulated impressions and clicks of 240 advertisements on 24 invented sites, with about "
         "one click in 10,000 impressions."
+    ),
+    "antibodies": (
+        "Simulated heavy chains of 80 clones as an AIRR table, on invented germlines. The IgG are "
+        "under selection, and the IgM are not."
     ),
     "autoworkers": (
         "1,841 Czech car workers by six risk factors for heart disease, as cells: smoking, "
@@ -156,6 +162,7 @@ SOURCES = {
 
 _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
     "adverts": adverts,
+    "antibodies": antibodies,
     "clinic": clinic,
     "cohort": cohort,
     "haplotypes": haplotypes,

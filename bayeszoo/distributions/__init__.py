@@ -15,7 +15,6 @@ from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.hidden_graphs import CascadingIBP, IndianChefs
 from bayeszoo.distributions.hidden_layers import HiddenLayers
 from bayeszoo.distributions.interactions import Interactions
-from bayeszoo.distributions.tallies import Tallies
 from bayeszoo.distributions.latent_classes import LatentClasses, leading_weights
 from bayeszoo.distributions.linked_counts import LogitBinomial, LogitMultinomial, ProbitBinomial
 from bayeszoo.distributions.linked_normal import LinkedNormal
@@ -41,6 +40,7 @@ from bayeszoo.distributions.smooth import Smooth
 from bayeszoo.distributions.stable_beta import StableBeta
 from bayeszoo.distributions.sticks import Sticks, stick_weights
 from bayeszoo.distributions.stratified_buffet import StratifiedBuffet
+from bayeszoo.distributions.tallies import Tallies
 from bayeszoo.distributions.tied_rows import Blocks, TiedRows
 from bayeszoo.distributions.wait_mixture import WaitMixture
 

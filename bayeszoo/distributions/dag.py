@@ -1,4 +1,4 @@
-"""A prior over directed acyclic graphs, in which each node weighs its number of parents."""
+"""A prior over directed acyclic graphs, in which each node weighs its parents."""
 
 from typing import Any
 
@@ -66,37 +66,70 @@ def _draw_parents(rng: np.random.Generator, log_weights: np.ndarray, rules: np.n
     return np.concatenate([required, *chosen])
 
 
+def _draw_weighted(
+    rng: np.random.Generator, log_weights: np.ndarray, rules: np.ndarray, log_arcs: np.ndarray
+) -> Any:
+    """`_draw_parents`, where each has a weight of its own."""
+    required, free, outsiders = (np.flatnonzero(rules == r) for r in (REQUIRED, FREE, OUTSIDER))
+    logs = log_weights[len(required) :]
+    # By size and place, the summed weight of the sets among the free parents before that place.
+    sums = np.full((len(logs) + 1, len(free) + 1), -np.inf)
+    sums[0] = 0
+    for size in range(1, len(logs)):
+        sums[size, 1:] = np.logaddexp.accumulate(log_arcs[free] + sums[size - 1, :-1])
+    one = np.logaddexp.reduce(log_arcs[outsiders], initial=-np.inf)
+    logs = logs + np.array([sums[:-1, -1], one + np.roll(sums[:, -1], 1)[:-1]])
+    outside, size = divmod(np.argmax(logs + rng.gumbel(size=logs.shape)), logs.shape[1])
+    chosen, stop = [*required], len(free)
+    for left in range(size - outside - 1, -1, -1):
+        stop = np.argmax(log_arcs[free[:stop]] + sums[left, :stop] + rng.gumbel(size=stop))
+        chosen.append(free[stop])
+    if outside:
+        chosen.append(outsiders[np.argmax(log_arcs[outsiders] + rng.gumbel(size=len(outsiders)))])
+    return np.array(chosen, int)
+
+
 def random_dag(
-    rng: np.random.Generator, log_weights: np.ndarray, rules: np.ndarray, sweeps: int = _SWEEPS
+    rng: np.random.Generator,
+    log_weights: np.ndarray,
+    rules: np.ndarray,
+    sweeps: int = _SWEEPS,
+    log_arcs: Any = 0.0,
 ) -> np.ndarray:
     """The end of a Gibbs chain on the prior, which redraws the nodes' parents in random order."""
-    dag = rules == REQUIRED
+    dag, weighted = rules == REQUIRED, np.any(log_arcs)
     for _ in range(sweeps):
         for child in rng.permutation(len(dag)):
             own = np.where(_descendants(dag, child), FORBIDDEN, rules[:, child])
             dag[:, child] = False
-            dag[_draw_parents(rng, log_weights, own), child] = True
+            given = rng, log_weights, own
+            parents = (
+                _draw_weighted(*given, log_arcs[:, child]) if weighted else _draw_parents(*given)
+            )
+            dag[parents, child] = True
     return dag.astype(np.int8)
 
 
 class DAGRV(RandomVariable):
     name = "dag"
-    signature = "(k),(d,d)->(d,d)"
+    signature = "(k),(d,d),(d,d)->(d,d)"
     dtype = "int8"
     _print_name = ("DAG", "\\operatorname{DAG}")
 
     @classmethod
-    def rng_fn(cls, rng: Any, log_weights: np.ndarray, rules: np.ndarray, size: Any) -> np.ndarray:
-        log_weights, rules = log_weights.ravel(), rules.reshape(rules.shape[-2:])
-        drawn = [random_dag(rng, log_weights, rules) for _ in np.ndindex(*(size or ()))]
+    def rng_fn(cls, rng: Any, log_weights: Any, rules: Any, log_arcs: Any, size: Any) -> np.ndarray:
+        rules, log_arcs = (own.reshape(own.shape[-2:]) for own in (rules, log_arcs))
+        prior = log_weights.ravel(), rules, _SWEEPS, log_arcs
+        drawn = [random_dag(rng, *prior) for _ in np.ndindex(*(size or ()))]
         return np.reshape(drawn, (*(size or ()), *rules.shape))
 
 
 class DAG(Discrete):
     """A (parent, child) matrix of zeros and ones with no cycle.
 
-    The log density is the sum of the children's `log_weights`, up to a constant that has no closed
-    form; so no parameter may be random. A forward draw is the end of a short Gibbs chain.
+    The log density is the sum of the children's `log_weights` and the arcs' `log_arcs`, up to a
+    constant that has no closed form; so no parameter may be random. A forward draw is the end of a
+    short Gibbs chain.
 
     Parameters
     ----------
@@ -104,24 +137,29 @@ class DAG(Discrete):
         Of a child with no parents, with one, and so on to the most that it may have.
     rules
         By (parent, child): FORBIDDEN, FREE, REQUIRED or OUTSIDER.
+    log_arcs
+        By (parent, child), or one finite number for all.
     """
 
     rv_op = DAGRV()
 
     @classmethod
-    def dist(cls, log_weights: Any, rules: Any, **kwargs: Any) -> Tensor:
-        given = pt.as_tensor(log_weights, ndim=1), pt.as_tensor(rules, ndim=2)
+    def dist(cls, log_weights: Any, rules: Any, log_arcs: Any = 0.0, **kwargs: Any) -> Tensor:
+        given = [pt.as_tensor(log_weights, ndim=1), pt.as_tensor(rules, ndim=2)]
+        given.append(pt.zeros(given[1].shape) + log_arcs)
         if any(v.owner and isinstance(v.owner.op, MeasurableOp) for v in ancestors(given)):
             raise ValueError(
                 "A DAG's parameters cannot be random: its density lacks a constant that depends on "
                 "them, so their posterior would be wrong."
             )
-        return super().dist([given[0].astype("float64"), given[1]], **kwargs)
+        return super().dist([given[0].astype("float64"), *given[1:]], **kwargs)
 
-    def support_point(rv: Tensor, size: Any, log_weights: Tensor, rules: Tensor) -> Tensor:
+    def support_point(
+        rv: Tensor, size: Any, log_weights: Tensor, rules: Tensor, _: Tensor
+    ) -> Tensor:
         return pt.zeros_like(rv) + pt.eq(rules, REQUIRED)
 
-    def logp(value: Tensor, log_weights: Tensor, rules: Tensor) -> Tensor:
+    def logp(value: Tensor, log_weights: Tensor, rules: Tensor, log_arcs: Tensor) -> Tensor:
         paths = value.astype("float64")
         for _ in range(_SQUARINGS):
             paths = pt.minimum(paths + paths @ paths, 1)
@@ -129,4 +167,5 @@ class DAG(Discrete):
         lawful = (value >= pt.eq(rules, REQUIRED)) & (value <= pt.neq(rules, FORBIDDEN))
         valid = lawful.all(-2) & (sizes <= most) & ((value * pt.eq(rules, OUTSIDER)).sum(-2) <= 1)
         valid &= pt.eq(pt.diagonal(paths, axis1=-2, axis2=-1), 0)
-        return pt.where(valid, log_weights.ravel()[pt.clip(sizes, 0, most)], -np.inf).sum(-1)
+        logs = log_weights.ravel()[pt.clip(sizes, 0, most)] + (value * log_arcs).sum(-2)
+        return pt.where(valid, logs, -np.inf).sum(-1)

@@ -54,7 +54,7 @@ def add_multiple(out: Floats, factor: float, row: Floats) -> None:
 
 @simd
 def dot(first: Floats, second: Floats) -> float:
-    """Of two vectors."""
+    """Over the length of the first."""
     total = 0.0
     for i in range(len(first)):
         total += first[i] * second[i]

@@ -21,9 +21,9 @@ def network_coords(patterns: Patterns) -> dict[str, Any]:
     return {"pattern": np.arange(len(states))} | coords
 
 
-def structure(log_weights: np.ndarray, rules: np.ndarray) -> Tensor:
+def structure(log_weights: np.ndarray, rules: np.ndarray, log_arcs: Any = 0.0) -> Tensor:
     """The variable 'dag'."""
-    return DAG("dag", log_weights, rules, dims=("parent", "child"))
+    return DAG("dag", log_weights, rules, log_arcs, dims=("parent", "child"))
 
 
 def observe(patterns: Patterns, dag: Tensor, ess: float) -> Tensor:

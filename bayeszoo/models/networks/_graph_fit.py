@@ -21,6 +21,7 @@ from bayeszoo.errors import (
     notify,
 )
 from bayeszoo.inference.diagnostics import Diagnosis
+from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.kernels.structure.prior import prior_graphs
 from bayeszoo.inference.kernels.structure.relations import ancestors, blankets, compelled
 from bayeszoo.inference.result import stored
@@ -77,6 +78,8 @@ def _groups(graphs: np.ndarray) -> np.ndarray:
 class GraphFit(TableFit):
     """A fit with a variable 'dag', (parent, child), on the table's items."""
 
+    _judged = "directed"  # the kind of edge on which the chains must agree
+
     @cached_property
     def dags(self) -> np.ndarray:
         """(draw, parent, child) flags, with the chains laid end to end."""
@@ -87,7 +90,7 @@ class GraphFit(TableFit):
         """The log weights and rules of the `DAG`, also if `priors` fixed the graph."""
         if (dag := self.model["dag"]) not in self.model.free_RVs:
             return np.zeros(len(self.dags[0])), np.where(self.dags[0], REQUIRED, FORBIDDEN)
-        log_weights, rules = (term.eval(mode="FAST_COMPILE") for term in forms.parameters(dag))
+        log_weights, rules = (term.eval(mode=INTERPRETED) for term in forms.parameters(dag)[:2])
         return log_weights, rules
 
     @cached_property
@@ -107,7 +110,11 @@ class GraphFit(TableFit):
             np.equal(rules, r, order="C") for r in (REQUIRED, FREE, OUTSIDER)
         )
         draws = int(np.clip(_PRIOR_CELLS // rules.size, 200, 50_000))
-        dags = prior_graphs(self._rng(11), weights, required, free | outsider, outsider, draws)
+        arcs = np.ones(rules.shape)
+        if (dag := self.model["dag"]) in self.model.free_RVs:
+            arcs *= np.exp(forms.parameters(dag)[2].eval(mode=INTERPRETED))
+        given = weights, required, free | outsider, outsider, arcs
+        dags = prior_graphs(self._rng(11), *given, draws)
         return dags[draws // 20 :]
 
     def _relation(self, kind: str, dags: np.ndarray) -> np.ndarray:
@@ -302,18 +309,22 @@ class GraphFit(TableFit):
             found["log_score"] = self._by_draw(np.asarray(stats["log_score"]).round(6))
         if "ess" in self.idata["posterior"]:
             found["ess"] = self._by_draw(self._variable("ess"))
-        spread = self._shares(batches=_BATCHES).var((0, 1))
+        spread = self._shares(self._judged, _BATCHES).var((0, 1))
+        spread = np.triu(spread) if self._judged in _JOINS else spread
         worst = np.argsort(-spread, axis=None, stable=True)[: min(_JUDGED_ARCS, (spread > 0).sum())]
         if len(worst):
             parents, children = np.unravel_index(worst, spread.shape)
-            labels = list(map(self._arc_name, parents, children))
-            found["has_arc"] = self._by_draw(self.dags[:, parents, children], arc=labels)
+            join, edges = _JOINS.get(self._judged, "->"), self._relation(self._judged, self.dags)
+            labels = [self._arc_name(a, b, join) for a, b in zip(parents, children, strict=True)]
+            found["has_arc"] = self._by_draw(edges[:, parents, children], arc=labels)
         return xr.Dataset(found)
 
     @cached_property
     def _diagnosis(self) -> GraphDiagnosis:
-        ranges = np.ptp(self._shares()[:, 0], axis=0)
-        arc = self._arc_name(*divmod(int(ranges.argmax()), len(ranges)))
+        ranges = np.ptp(self._shares(self._judged)[:, 0], axis=0)
+        arc = self._arc_name(
+            *divmod(int(ranges.argmax()), len(ranges)), _JOINS.get(self._judged, "->")
+        )
         return GraphDiagnosis(**vars(super()._diagnosis), arc=arc, arc_range=float(ranges.max()))
 
     def _links(self, least: float) -> pd.DataFrame:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine, simd
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
+from bayeszoo.inference.kernels.linalg import dot
 
 _REMEMBERED, _MOST_STEPS = 10, 1000  # of L-BFGS
 _CLOSE = 1e-4  # a slope's square; by the prior, the mode is then under half as many nats away
@@ -27,15 +28,6 @@ class Learner(NamedTuple):
     shape: float
     bases: Floats  # (batch, class, cell)
     steps: Floats  # (batch, weight, weight): the inverse curvature at the pooled fit
-
-
-@simd
-def _dot(first: Floats, second: Floats) -> float:
-    """Over the length of the first."""
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @routine
@@ -135,7 +127,7 @@ def _loss(weights: Floats, cells: Ints, labels: Ints, chances: Floats, slope: Fl
         if k < last:
             _mix(slope[last], 1.0, -1.0, slope[k])
         _mix(slope[k], 1.0, 1.0, weights[k])
-        loss += _dot(weights[k], weights[k]) / 2
+        loss += dot(weights[k], weights[k]) / 2
     return loss - math.log(product)
 
 
@@ -145,14 +137,14 @@ def _descent(moves: Floats, turns: Floats, done: int, parts: Floats, step: Float
     oldest = max(done - _REMEMBERED, 0)
     for past in range(done - 1, oldest - 1, -1):
         at = past % _REMEMBERED
-        parts[at] = _dot(moves[at], step) / _dot(moves[at], turns[at])
+        parts[at] = dot(moves[at], step) / dot(moves[at], turns[at])
         _mix(step, 1.0, -parts[at], turns[at])
     at = (done - 1) % _REMEMBERED
-    scale = _dot(moves[at], turns[at]) / _dot(turns[at], turns[at]) if done else 0.01
+    scale = dot(moves[at], turns[at]) / dot(turns[at], turns[at]) if done else 0.01
     _mix(step, scale, 0.0, step)
     for past in range(oldest, done):
         at = past % _REMEMBERED
-        _mix(step, 1.0, parts[at] - _dot(turns[at], step) / _dot(moves[at], turns[at]), moves[at])
+        _mix(step, 1.0, parts[at] - dot(turns[at], step) / dot(moves[at], turns[at]), moves[at])
 
 
 @kernel
@@ -166,7 +158,7 @@ def logistic(cells: Ints, labels: Ints, start: Floats) -> Floats:
     moves, turns = np.zeros((_REMEMBERED, start.size)), np.zeros((_REMEMBERED, start.size))
     parts, loss = np.empty(_REMEMBERED), _loss(weights, cells, labels, chances, slope)
     for done in range(_MOST_STEPS):
-        if _dot(slopes, slopes) < _CLOSE:
+        if dot(slopes, slopes) < _CLOSE:
             break
         _mix(step, 0.0, 1.0, slopes)
         _descent(moves, turns, done, parts, step)
@@ -206,10 +198,10 @@ def refit(learner: Learner, batch: int | np.integer, cells: Ints, labels: Ints) 
     step, chances, loss = np.empty(len(steps)), np.empty(len(weights)), math.inf
     for done in range(_MOST_STEPS):
         for i in range(len(step)):
-            step[i] = _dot(steps[i], slopes)
+            step[i] = dot(steps[i], slopes)
         scale = -1.0 if done else 1.0
         _shift(weights, scale, step)
-        if done and _dot(step, slopes) / 2 < _NEAR:
+        if done and dot(step, slopes) / 2 < _NEAR:
             break
         last, loss = loss, _loss(weights, cells, labels, chances, slope)
         while loss > last + 1e-9:

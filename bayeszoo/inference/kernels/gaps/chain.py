@@ -49,6 +49,7 @@ class Guide(NamedTuple):
     menus: Menus
     heat: float
     log_weights: Floats
+    log_arcs: Floats
 
 
 class Plan(NamedTuple):
@@ -97,10 +98,11 @@ def _count_all(counts: Counts, parents: Codes) -> None:
 
 @inline
 def _log_prior(guide: Guide, graph: Graph, child: int) -> float:
-    size = 0
+    size, arcs = 0, 0.0
     for p in graph.parents[child]:
-        size += p < len(graph.fans)
-    return guide.log_weights[size]
+        if p < len(graph.fans):
+            size, arcs = size + 1, arcs + guide.log_arcs[p, child]
+    return guide.log_weights[size] + arcs
 
 
 @routine

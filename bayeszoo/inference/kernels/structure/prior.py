@@ -9,12 +9,18 @@ from bayeszoo.inference.kernels.structure.relations import Flags, mark_below
 
 @kernel
 def prior_graphs(
-    rng: Generator, weights: Floats, dag: Flags, free: Flags, outsider: Flags, draws: int
+    rng: Generator,
+    weights: Floats,
+    dag: Flags,
+    free: Flags,
+    outsider: Flags,
+    arcs: Floats,
+    draws: int,
 ) -> Flags:
     """A Gibbs chain from `dag`, which redraws each `free` arc once between draws.
 
-    `weights` are of a child with each number of parents, and end with a 0. A child has at most
-    one parent that is an `outsider`.
+    `weights` are of a child with each number of parents, and end with a 0; `arcs` multiply
+    them. A child has at most one parent that is an `outsider`.
     """
     d = len(dag)
     dags, stack = np.zeros((draws, d, d), np.bool_), np.zeros(d, np.int64)
@@ -31,7 +37,11 @@ def prior_graphs(
                 if free[p, child] and not below[p]:
                     count -= dag[p, child]
                     outside -= dag[p, child] and outsider[p, child]
-                    odds = 0.0 if outside and outsider[p, child] else weights[count + 1]
+                    odds = (
+                        0.0
+                        if outside and outsider[p, child]
+                        else weights[count + 1] * arcs[p, child]
+                    )
                     dag[p, child] = rng.random() * (odds + weights[count]) < odds
                     count += dag[p, child]
                     outside += dag[p, child] and outsider[p, child]

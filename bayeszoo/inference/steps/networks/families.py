@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,11 @@ class Families(NamedTuple):
     def degrees(self) -> np.ndarray:
         """Each family's number of parents."""
         return (self.parents < self.nodes).sum(1)
+
+    def log_priors(self, log_weights: np.ndarray, log_arcs: Any = 0.0) -> np.ndarray:
+        """Each family's, under these parameters of a `DAG`."""
+        arcs = np.vstack([np.zeros((self.nodes, self.nodes)) + log_arcs, np.zeros(self.nodes)])
+        return log_weights[self.degrees] + arcs[self.parents, self.children[:, None]].sum(1)
 
     def scores(
         self, codes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, ess: float

@@ -115,7 +115,7 @@ class GapStep(LikelihoodStep[GappedGraph]):
     def _guides(self) -> Guides:
         """Learnt once, with other steps' variables at their origin."""
         table, (log_weights, rules) = self._table(self.graph.given({})), self._prior()
-        inputs: list[Any] = [*table, log_weights, rules]
+        inputs: list[Any] = [*table, log_weights, rules, self.terms.get("log_arcs", 0.0)]
         most = len(log_weights) - 1
         with _LEARNING:
             if not all(map(np.array_equal, inputs, self._shared.get("inputs", [None]))):
@@ -125,7 +125,7 @@ class GapStep(LikelihoodStep[GappedGraph]):
                 families = families.take(log_weights[families.degrees] > -np.inf)
                 prior = families, log_weights, _room(families, table.sizes)
                 rng = np.random.default_rng(self._seed)
-                self._shared["guides"] = Guides.learnt(rng, table, prior, rules)
+                self._shared["guides"] = Guides.learnt(rng, table, prior, rules, inputs[-1])
                 self._shared["inputs"] = [np.array(value) for value in inputs]
             return self._shared["guides"]
 

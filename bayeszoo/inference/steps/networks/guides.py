@@ -1,6 +1,6 @@
 """Rough scores for a table with gaps, from which `GapStep` makes its proposals."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -96,13 +96,19 @@ class Guides(NamedTuple):
         rough: np.ndarray,
         doubts: tuple[np.ndarray, np.ndarray],
         heats: tuple[float, ...],
+        log_arcs: Any = 0.0,
     ) -> Self:
         """From the first three fields, and a `Catalogue`'s last two. There is a guide a heat."""
         families, log_weights, _ = prior
-        priors = log_weights[families.degrees]
+        priors, arcs = (
+            families.log_priors(log_weights, log_arcs),
+            np.zeros((families.nodes,) * 2) + log_arcs,
+        )
         landscape = Landscape.of(families, priors + heats[0] * rough)
         menus = [landscape.menus, *(families.menus(priors + heat * rough) for heat in heats[1:])]
-        guides = tuple(chain.Guide(*own, log_weights) for own in zip(menus, heats, strict=True))
+        guides = tuple(
+            chain.Guide(*own, log_weights, arcs) for own in zip(menus, heats, strict=True)
+        )
         return cls(
             *prior, rough, landscape, guides, Catalogue.of(*families, rough, priors, *doubts)
         )
@@ -114,6 +120,7 @@ class Guides(NamedTuple):
         table: Table,
         prior: tuple[Families, np.ndarray, int],
         rules: np.ndarray,
+        log_arcs: Any,
     ) -> Self:
         """From the mean score over tables that are completed under graphs from the scores so far.
 
@@ -129,7 +136,7 @@ class Guides(NamedTuple):
         gaps = filled_at_random(rng, table.states, table.counts.max(1))[table.states < 0]
         for done in range(1 + rounds * (len(rough) > families.nodes)):
             if done:
-                pilot = cls.of(prior, rough, (rough, rough), table.heats[1:])
+                pilot = cls.of(prior, rough, (rough, rough), table.heats[1:], log_arcs)
                 dag, scout = pilot.warmed(
                     rng, random_dag(rng, log_weights, rules, 1), _WARMING // 4
                 )
@@ -139,7 +146,7 @@ class Guides(NamedTuple):
             rough += (scores - rough) / max(1, done - rounds // 4)  # the first rounds are forgotten
         # Twice the rows have twice the fit, and about the same penalty.
         doubts = table.scores(families, gaps, 2) - 2 * scores, table.shares(families)
-        return cls.of(prior, rough, doubts, table.heats)
+        return cls.of(prior, rough, doubts, table.heats, log_arcs)
 
     def warmed(
         self, rng: np.random.Generator, dag: np.ndarray, sweeps: int = _WARMING

@@ -27,7 +27,7 @@ _ROWS_A_FAMILY = 5000  # that take as long to count as a family takes to list
 
 
 class NetworkGraph(Reading):
-    """One role, 'dag', under a `DAG` prior whose 'log_weights' and 'rules' are terms."""
+    """One role, 'dag', under a `DAG` prior whose parameters are terms."""
 
     def describe(self) -> None:
         """See `Reading.describe`."""
@@ -40,7 +40,9 @@ class NetworkGraph(Reading):
         if (rv := self.source(dag.value)) is None:
             return
         if known := rv is dag.value and forms.follows(rv, DAG):
-            self.terms["log_weights"], self.terms["rules"] = forms.parameters(rv)
+            self.terms |= zip(
+                ("log_weights", "rules", "log_arcs"), forms.parameters(rv), strict=True
+            )
         form = forms.Plain() if known else None
         self.offers.append(Offer(rv, dag.edges, lambda: ("dag", form), None))
 
@@ -107,7 +109,9 @@ class DAGStep(LikelihoodStep[NetworkGraph]):
                 "compare a few fixed values."
             )
         families = Families.under(rules, len(log_weights) - 1)
-        logs = self.scores(families) + log_weights[families.degrees]
+        logs = self.scores(families) + families.log_priors(
+            log_weights, self.terms.get("log_arcs", 0)
+        )
         return Forests.split(families.take(possible := logs > -np.inf), logs[possible])
 
     def _landscape(self) -> tuple[Forests | None, Landscape]:
