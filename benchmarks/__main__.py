@@ -457,6 +457,31 @@ def events(rows: int = 100_000):
 
 
 @app.command
+def interactions(rows: int = 600, snps: int = 6):
+    """gene_environment beside the same model in JAGS."""
+    from benchmarks import interactions
+
+    interactions.peer(rows, snps)
+
+
+@app.command
+def power(studies: int = 40):
+    """The power and false discoveries of gene_environment's heredities and codings."""
+    from benchmarks import interactions
+
+    interactions.power(studies)
+
+
+@app.command
+def genetics(asthma: Path | None = None, hapmap: Path | None = None, positions: Path | None = None):
+    """The genetic models on large simulated data, and on any of the real files that are given."""
+    from benchmarks import genetics
+
+    genetics.large()
+    genetics.real(asthma, hapmap, positions)
+
+
+@app.command
 def layers(*, pbc: bool = True):
     """deep_dynamic_network beside hmmlearn, and on the study of primary biliary cirrhosis."""
     from benchmarks import layers

@@ -88,6 +88,14 @@ def _ten_times(fit):
         last, rng = fit.idata["posterior"].isel(chain=[0], draw=[-1]), np.random.default_rng(1)
         table = fit.patterns.table(fit._draw(rng, last.to_dataset(), 10 * fit.individuals)[0])
         return table.assign(**{name: 1 for name in [fit.options["weights"]] if name})
+    if fit.name == "hardy_weinberg":
+        return bz.datasets.loci(10 * len(fit.loci()))
+    if fit.name == "gene_environment":
+        return bz.datasets.cohort(10 * len(fit.data))
+    if fit.name == "linkage_network":
+        return bz.datasets.haplotypes(10 * len(fit.data))
+    if fit.name == "antigen_selection":
+        return bz.datasets.antibodies(5 * len(fit.data))
     if fit.name == "latent_event":
         return bz.datasets.posts(10 * len(fit.data), 30)
     if fit.name == "deep_dynamic_network":

@@ -64,8 +64,8 @@ class InteractionsRV(RandomVariable):
 class Interactions(Continuous):
     """Outcomes that are Normal about a predictor or, with no `sigma`, 0 or 1 with its logit.
 
-    The predictor is `offset + intercept + covariates @ slopes`, plus the `effects` of the columns of
-    `x` whose factor is on, plus the `interactions` of those products whose pair is on and allowed.
+    The predictor is `offset + intercept + covariates @ slopes`, plus the `effects` of the columns
+    of `x` whose factor is on, plus the `interactions` of the products whose pair is on and allowed.
 
     Parameters
     ----------

@@ -24,9 +24,7 @@ _REPLACEMENTS = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0]])  # by region, the class
 
 
 def _chances(strength: Tensor, shares: Tensor) -> Tensor:
-    odds = shares * pt.exp(
-        strength[..., :1] * _REPLACEMENTS[0] + strength[..., 1:] * _REPLACEMENTS[1]
-    )
+    odds = shares * pt.exp(strength @ _REPLACEMENTS)
     return odds / odds.sum(-1, keepdims=True)
 
 
@@ -52,7 +50,8 @@ def antigen_selection(
     Its source is a laboratory study with no model. This one is ours, a hierarchical form of the
     field's standard test::
 
-        strength[i, r] = mu[group[i], r] + tau[r] z[i, r],  mu ~ Normal(0, 1.5),  tau ~ HalfNormal(0.5)
+        strength[i, r] = mu[group[i], r] + tau[r] z[i, r]
+        mu ~ Normal(0, 1.5),  tau ~ HalfNormal(0.5),  z ~ Normal(0, 1)
         counts[i] ~ Multinomial(n[i], expected[i] * exp(strength[i, CDR], 0, strength[i, FWR], 0))
 
     The data are an AIRR table, or the counts cdr_r, cdr_s, fwr_r and fwr_s with their shares

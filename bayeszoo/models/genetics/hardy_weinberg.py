@@ -24,7 +24,8 @@ from bayeszoo.registry import register
 def _from_alleles(loci: Loci, shape: Tensor, inbred: bool) -> Tensor:
     """The genotypes' probabilities, when alleles pair at random or are identical with chance f."""
     p = Profiles("p", shape, loci.alleles, dims="allele")
-    first, second = pm.Data("copies", loci.copies(), dims=("genotype", "copy")).T
+    copies = pm.Data("copies", loci.copies(), dims=("genotype", "copy"))
+    first, second = copies[:, 0], copies[:, 1]
     pure, f = pt.eq(first, second), 0.0
     if inbred:
         rarest = by_item(p, pt.as_tensor(loci.alleles), 1.0).min(0)

@@ -96,7 +96,7 @@ def log_evidence(design: Design, columns: Columns, on: Flags) -> float:
         if on[design.terms[coefficient]]:
             chosen[size], columns.vector[size] = slot, columns.pulls[slot]
             for j in range(size + 1):
-                columns.factor[size, j] = columns.gram[slot, chosen[j]]
+                columns.factor[j, size] = columns.gram[slot, chosen[j]]
             columns.factor[size, size] += design.sds[coefficient] ** -2
             total, size = total - math.log(design.sds[coefficient]), size + 1
     total -= blas.factorise(columns.factor, size)

@@ -224,7 +224,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         constant += [label] * (len(counts) == 3 and not counts[1] and not counts[::2].all())
         if len(rows) > MOST_GENOTYPES:
             raise InputError(
-                f"The loci have more than {MOST_GENOTYPES:,} possible genotypes in all; fit them in parts."
+                f"The loci have more than {MOST_GENOTYPES:,} possible genotypes in all; fit them "
+                "in parts."
             )
     if constant:
         notify(f"Monomorphic loci say nothing of equilibrium, and get no result: {some(constant)}.")

@@ -148,9 +148,10 @@ class EquilibriumFit(GenotypeFit):
         tested = table[table["informative"]]
         lines = [
             f"Of {len(tested):,} informative loci, {(tested['bayes_factor'] < 0.1).sum():,} have a "
-            "Bayes factor below 0.1 for equilibrium. A positive lambda means too few heterozygotes.",
-            "Pooled populations, cases, and males at an X-linked locus depart from equilibrium with "
-            "no error in genotyping.",
+            "Bayes factor below 0.1 for equilibrium. A positive lambda means too few "
+            "heterozygotes.",
+            "Pooled populations, cases, and males at an X-linked locus depart from equilibrium "
+            "with no error in genotyping.",
         ]
         if len(tested) < len(table):
             lines.append(
@@ -158,7 +159,8 @@ class EquilibriumFit(GenotypeFit):
             )
         if self._loci.alleles.max() > 2:
             lines.append(
-                "With many alleles, the Bayes factor and lambda depend heavily on the prior; read exact_p too."
+                "With many alleles, the Bayes factor and lambda depend heavily on the prior; "
+                "read exact_p too."
             )
         shown = ["n", "lambda", "lambda_low", "lambda_high", "e_value", "bayes_factor", "exact_p"]
         return lines, table.sort_values("bayes_factor", kind="stable").head(12)[shown]

@@ -66,7 +66,8 @@ class GenotypeFit(Fit):
         )
         if (cells < 0).any():
             raise InputError(
-                f"Column 'genotype' must pair its locus's alleles, but {first_row(cells < 0, rows['genotype'])}."
+                "Column 'genotype' must pair its locus's alleles, but "
+                f"{first_row(cells < 0, rows['genotype'])}."
             )
         return cells
 

@@ -195,7 +195,8 @@ class InteractionFit(PeopleFit):
         )
         chosen = ", ".join(self.select().index) or "none"
         lines = [
-            f"{snps.shape[1]} SNPs and {len(self._kinds) - len(self.design.factors):,} pairs, under "
+            f"{snps.shape[1]} SNPs and {len(self._kinds) - len(self.design.factors):,} pairs, "
+            "under "
             f"{self.options['heredity']} heredity. At a false discovery rate of 10%: {chosen}.",
             f"{snps.isna().to_numpy().mean():.1%} of the genotypes are missing. The largest "
             f"correlation between two factors' columns is {squares.max() ** 0.5:.2f}.",

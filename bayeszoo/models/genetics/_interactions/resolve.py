@@ -107,7 +107,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         )
     for group in linked_groups(dosages):
         notify(
-            f"{some(dosages.columns[group])} are nearly the same, and share their probability; see fit.linked()."
+            f"{some(dosages.columns[group])} are nearly the same, and share their probability; "
+            "see fit.linked()."
         )
     resolved = {"columns": list(dosages.columns), "alleles": {n: alleles[n] for n in dosages}}
     return pd.concat([table, dosages], axis=1), options | resolved

@@ -97,13 +97,15 @@ class LinkageFit(NetworkFit):
                 found.append({"r2": squared_correlations(rows.astype(float))[upper]})
         return {name: np.array([own[name] for own in found]) for name in found[0]}
 
-    def _skeletons(self, floor: float) -> np.ndarray:
-        if not (isinstance(floor, int | float) and floor >= 0):
+    def _skeletons(self, floor: Any) -> np.ndarray:
+        if floor is None:
+            floor = pairs.chance_information(self._tables)
+        elif not (isinstance(floor, int | float) and floor >= 0):
             raise InputError(f"Option 'floor' must be a number of bits, at least 0, not {floor!r}.")
         dags = self.dags[evenly(len(self.dags), _DRAWS)]
         return (dags | dags.mT) & (pairs.mutual_information(self._tables) + 1e-12 >= floor)
 
-    def together(self, floor: float = 0.0) -> pd.DataFrame:
+    def together(self, floor: float | None = None) -> pd.DataFrame:
         """The probability that a path joins two markers. See `blocks` for the `floor`."""
         parts = np.array(
             [connected_components(own, directed=False)[1] for own in self._skeletons(floor)]
@@ -112,7 +114,7 @@ class LinkageFit(NetworkFit):
             np.array([(parts == own[:, None]).mean(0) for own in parts.T]), "marker", "other"
         )
 
-    def boundaries(self, floor: float = 0.0) -> pd.Series:
+    def boundaries(self, floor: float | None = None) -> pd.Series:
         """For each two neighbours, the probability that no arc spans the gap between them."""
         skeletons, names = self._skeletons(floor), self.patterns.items
         furthest = np.maximum.accumulate(
@@ -127,18 +129,18 @@ class LinkageFit(NetworkFit):
             pd.Index(markers, name="marker")
         )
 
-    def blocks(self, threshold: float = 0.5, floor: float = 0.0) -> pd.Series:
+    def blocks(self, threshold: float = 0.5, floor: float | None = None) -> pd.Series:
         """Each marker's block: runs of neighbours, cut where a boundary is that probable.
 
-        Weak arcs join blocks in large samples. Those whose two markers share fewer bits of mutual
-        information than the `floor` are ignored.
+        Weak arcs would join blocks, so those whose two markers share fewer bits of mutual
+        information than the `floor` are ignored. By default that is what chance could give.
         """
         check_share("threshold", threshold)
         labels = np.append(0, (self.boundaries(floor) >= threshold).cumsum())
         return self._with_merged(pd.Series(labels, self.patterns.items, name="block"))
 
     def block_path(
-        self, kappas: Sequence[float] = (0, 2, 5, 10, 20), floor: float = 0.0
+        self, kappas: Sequence[float] = (0, 2, 5, 10, 20), floor: float | None = None
     ) -> pd.DataFrame:
         """Refit with each of the `kappas`: a column of `blocks` for each."""
         from bayeszoo.inference.comparison import refitted
@@ -189,7 +191,8 @@ class LinkageFit(NetworkFit):
             f"{len(blocks)} markers of {len(self.data):,} {rows}. {blocks.nunique()} blocks; "
             f"{tags.nunique()} tags predict every marker with a squared correlation of 0.8.",
             *[f"{len(merged)} markers repeat another, and are modelled with it."] * bool(merged),
-            f"The chains differ by at most {self._diagnosis.arc_range:.2f} on any adjacency. Arrows are not causes.",
+            f"The chains differ by at most {self._diagnosis.arc_range:.2f} on any adjacency. "
+            "Arrows are not causes.",
             *self._row_notes(),
         ]
         names = blocks.index.to_series().groupby(blocks)

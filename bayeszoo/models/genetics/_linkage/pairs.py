@@ -1,7 +1,7 @@
 """Disequilibrium between two markers."""
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import chdtri, gammaln
 
 
 def measures(h: np.ndarray) -> dict[str, np.ndarray]:
@@ -50,3 +50,10 @@ def mutual_information(counts: np.ndarray) -> np.ndarray:
     return (
         joint * np.log2(np.divide(joint, apart, out=np.ones(joint.shape), where=joint > 0))
     ).sum((-2, -1))
+
+
+def chance_information(counts: np.ndarray) -> np.ndarray:
+    """By pair, the bits that any two independent markers exceed in about 1% of samples."""
+    markers, _, states, _ = counts.shape
+    statistic = chdtri((states - 1) ** 2, 0.01 / (markers * (markers - 1) / 2))
+    return statistic / (2 * np.log(2) * np.maximum(counts.sum((-2, -1)), 1))

@@ -22,7 +22,9 @@ def _ticks(fit: "LinkageFit") -> tuple[np.ndarray, list[str]]:
     return shown, [short(name, 14) for name in fit.patterns.items[shown]]
 
 
-def blocks(fit: "LinkageFit", ax: Axes | None, measure: str = "r2", floor: float = 0.0) -> Figure:
+def blocks(
+    fit: "LinkageFit", ax: Axes | None, measure: str = "r2", floor: float | None = None
+) -> Figure:
     """The `measure` below the diagonal, the adjacencies above it, and a frame round each block."""
     label, square = choose("measure", measure, _NAMES), np.triu(fit._chances("skeleton"))
     square.T[np.triu_indices(len(square), 1)] = fit.ld()[measure]

@@ -130,7 +130,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         notify(f"Monomorphic markers are left out: {some(copies.columns[constant])}.")
     if (rare & ~constant).any():
         notify(
-            f"Markers rarer than {options['rarest']:.1%} are left out: {some(copies.columns[rare & ~constant])}."
+            f"Markers rarer than {options['rarest']:.1%} are left out: "
+            f"{some(copies.columns[rare & ~constant])}."
         )
     copies = copies.loc[:, ~(constant | rare)]
     if (given := places if options["positions"] is None else options["positions"]) is not None:
@@ -141,7 +142,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     copies, merged = _merged(copies)
     if not 2 <= copies.shape[1] <= MOST_NODES:
         raise InputError(
-            f"There are {copies.shape[1]:,} markers that vary and differ, and a network needs from 2 to {MOST_NODES}."
+            f"There are {copies.shape[1]:,} markers that vary and differ, and a network needs "
+            f"from 2 to {MOST_NODES}."
         )
     states = pd.CategoricalDtype(range(2 if phased else 3))
     table = pd.DataFrame(

@@ -58,7 +58,7 @@ class SelectionFit(ClonesFit):
         return Truncation(self.options["truncation"], float((last > 0.05).mean()))
 
     def selection(self) -> pd.DataFrame:
-        """Each group's mean strength by region, its 89% interval, and the chance that it is positive."""
+        """Each group's mean strength by region, its 89% interval, and its chance of exceeding 0."""
         return _signed(self._variable("mu"), pd.MultiIndex.from_product([self._groups, REGIONS]))
 
     def contrasts(self) -> pd.DataFrame:
@@ -153,7 +153,7 @@ class SelectionFit(ClonesFit):
     def plot(
         self, kind: str = "selection", *, ax: "Axes | None" = None, **options: Any
     ) -> "Figure":
-        """Draw the groups' "selection", the "mutations" along the gene, or the families' "usage"."""
+        """Draw the groups' "selection", the "mutations" along the gene, or families' "usage"."""
         from bayeszoo.models.genetics._selection.plots import PLOTS
 
         return choose("plot", kind, PLOTS)(self, ax, **options)

@@ -104,8 +104,8 @@ def learnt_rates(tallies: np.ndarray) -> str | dict[str, float]:
     (seen, possible), total = tallies, int(tallies[0].sum())
     if total < FEWEST_SILENT:
         notify(
-            f"There are only {total} silent changes, and {FEWEST_SILENT} are needed to learn the hot "
-            "spots; targeting is taken as uniform, under which hot spots mimic selection."
+            f"There are only {total} silent changes, and {FEWEST_SILENT} are needed to learn the "
+            "hot spots; targeting is taken as uniform, under which hot spots mimic selection."
         )
         return "uniform"
     return dict(

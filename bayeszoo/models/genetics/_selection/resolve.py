@@ -67,7 +67,8 @@ def _clones(table: pd.DataFrame, keys: list[Any]) -> tuple[np.ndarray, pd.Index]
     )
     if "clone_id" not in table and len(table) > 1:
         notify(
-            "There is no column 'clone_id', so each sequence counts as a clone; relatives would then count their shared mutations many times."
+            "There is no column 'clone_id', so each sequence counts as a clone; relatives would "
+            "then count their shared mutations many times."
         )
     known = table["clone_id"].notna() if "clone_id" in table else np.zeros(len(table), bool)
     names = np.where(known, table.get("clone_id", own).map(labels.spelling), own)
@@ -122,7 +123,8 @@ def _of_sequences(
         )
     if (far := (valid & (seen != germ)).sum(1) > _DIVERGENT * valid.sum(1)).any():
         notify(
-            f"Clones that differ from their germline by over {_DIVERGENT:.0%} may be misaligned: {some(names[far])}."
+            f"Clones that differ from their germline by over {_DIVERGENT:.0%} may be misaligned: "
+            f"{some(names[far])}."
         )
     firsts = table.iloc[np.unique(clone, return_index=True)[1]].set_axis(names)
     found = firsts[keys].assign(sequences=np.bincount(clone), productive=_productive(firsts))
@@ -159,7 +161,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         return table, options | {"targeting": targeting}
     if COUNTS[0] not in table:
         raise InputError(
-            f"The data need the AIRR columns 'sequence_alignment' and {options['germline']!r}, or else {COUNTS + SHARES}."
+            f"The data need the AIRR columns 'sequence_alignment' and {options['germline']!r}, or "
+            f"else {COUNTS + SHARES}."
         )
     _check_size(len(table))
     return _of_counts(table, keys), options

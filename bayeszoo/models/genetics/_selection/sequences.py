@@ -43,7 +43,8 @@ def regions(cdr: Any) -> tuple:
         whole and bounds and len(bounds) % 2 == 0 and bounds == sorted(bounds)
     ):
         raise InputError(
-            f"Option 'cdr' must list each region's first and last codon in order, as in [27, 38, 56, 65], not {cdr!r}."
+            "Option 'cdr' must list each region's first and last codon in order, as in [27, 38, "
+            f"56, 65], not {cdr!r}."
         )
     return tuple(zip(bounds[::2], bounds[1::2], strict=True)) or codons.CDR
 
