@@ -175,7 +175,7 @@ def _marker_cells(
 ) -> dict[Hashable, pd.Series]:
     """The columns that were asked for, or else all; with each pair of allele columns as one."""
     pairs = {} if haploid or SITES in table.attrs else paired_columns(table, asked, exclude)
-    stems = {half: stem for stem, halves in pairs.items() for half in halves}
+    stems: dict[Any, Any] = {half: stem for stem, halves in pairs.items() for half in halves}
     names = asked or [name for name in table.columns if name not in exclude]
     return {
         name: joined(table, name, pairs[name]) if name in pairs else column(table, name)

@@ -18,7 +18,7 @@ _HALF = re.compile(r"(.+?)(?:[ ._-]+(?:allele[ ._-]?|a)?([12])|[ ._-]*([ab]))", 
 
 def _named_as_halves(names: Collection[Hashable]) -> dict[str, tuple[str, str]]:
     """Columns such as rs1_1 and rs1_2, rs1.a and rs1.b, or rs1 and rs1.1, by their stem."""
-    stems = defaultdict(dict)
+    stems: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         if isinstance(name, str) and (match := _HALF.fullmatch(name)):
             stems[match[1]][(match[2] or match[3]).lower()] = name
@@ -86,4 +86,4 @@ def looks_like_marker(rows: np.ndarray, found: list[Any], calls: dict[Any, Call]
     tally = dict(zip(found, counts, strict=True))
     wrong = sum(count for label, count in tally.items() if label not in calls)
     dosed = [label for label in found if label in calls and calls[label].dosage is not None]
-    return not wrong or wrong < sum(tally[label] for label in {*called, *dosed})
+    return bool(not wrong or wrong < sum(tally[label] for label in {*called, *dosed}))

@@ -96,9 +96,9 @@ def read_vcf(data: Any) -> pd.DataFrame | None:
                 f"{where}: row {people[calls.index(call)]!r} has {call!r} at marker {name!r}, "
                 f"which is no call of one or two of its {len(alleles)} alleles."
             )
-        if "PS" in (keys := keys.split(":")):
+        if "PS" in (formats := keys.split(":")):
             for person, cell in enumerate(cells):
-                values = dict(zip(keys, cell.split(":"), strict=False))
+                values = dict(zip(formats, cell.split(":"), strict=False))
                 if "|" in values["GT"] and len(set(values["GT"].split("|"))) > 1:
                     phase_sets[person, chromosome].add(values.get("PS", "."))
         columns.append([spelt[call] for call in calls])

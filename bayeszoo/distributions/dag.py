@@ -82,7 +82,7 @@ def _draw_weighted(
     outside, size = divmod(np.argmax(logs + rng.gumbel(size=logs.shape)), logs.shape[1])
     chosen, stop = [*required], len(free)
     for left in range(size - outside - 1, -1, -1):
-        stop = np.argmax(log_arcs[free[:stop]] + sums[left, :stop] + rng.gumbel(size=stop))
+        stop = int(np.argmax(log_arcs[free[:stop]] + sums[left, :stop] + rng.gumbel(size=stop)))
         chosen.append(free[stop])
     if outside:
         chosen.append(outsiders[np.argmax(log_arcs[outsiders] + rng.gumbel(size=len(outsiders)))])

@@ -78,7 +78,7 @@ def _groups(graphs: np.ndarray) -> np.ndarray:
 class GraphFit(TableFit):
     """A fit with a variable 'dag', (parent, child), on the table's items."""
 
-    _judged = "directed"  # the kind of edge on which the chains must agree
+    _judged_edges = "directed"  # the kind of edge on which the chains must agree
 
     @cached_property
     def dags(self) -> np.ndarray:
@@ -309,21 +309,24 @@ class GraphFit(TableFit):
             found["log_score"] = self._by_draw(np.asarray(stats["log_score"]).round(6))
         if "ess" in self.idata["posterior"]:
             found["ess"] = self._by_draw(self._variable("ess"))
-        spread = self._shares(self._judged, _BATCHES).var((0, 1))
-        spread = np.triu(spread) if self._judged in _JOINS else spread
+        spread = self._shares(self._judged_edges, _BATCHES).var((0, 1))
+        spread = np.triu(spread) if self._judged_edges in _JOINS else spread
         worst = np.argsort(-spread, axis=None, stable=True)[: min(_JUDGED_ARCS, (spread > 0).sum())]
         if len(worst):
             parents, children = np.unravel_index(worst, spread.shape)
-            join, edges = _JOINS.get(self._judged, "->"), self._relation(self._judged, self.dags)
+            join, edges = (
+                _JOINS.get(self._judged_edges, "->"),
+                self._relation(self._judged_edges, self.dags),
+            )
             labels = [self._arc_name(a, b, join) for a, b in zip(parents, children, strict=True)]
             found["has_arc"] = self._by_draw(edges[:, parents, children], arc=labels)
         return xr.Dataset(found)
 
     @cached_property
     def _diagnosis(self) -> GraphDiagnosis:
-        ranges = np.ptp(self._shares(self._judged)[:, 0], axis=0)
+        ranges = np.ptp(self._shares(self._judged_edges)[:, 0], axis=0)
         arc = self._arc_name(
-            *divmod(int(ranges.argmax()), len(ranges)), _JOINS.get(self._judged, "->")
+            *divmod(int(ranges.argmax()), len(ranges)), _JOINS.get(self._judged_edges, "->")
         )
         return GraphDiagnosis(**vars(super()._diagnosis), arc=arc, arc_range=float(ranges.max()))
 

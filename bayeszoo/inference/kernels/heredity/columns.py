@@ -46,7 +46,7 @@ class Columns(NamedTuple):
 def empty_columns(design: Design) -> Columns:
     """With room for all, which takes no memory until it is used."""
     room, rows = len(design.sds), design.base.shape[1]
-    shapes = (room, rows), (room, room), room, rows, rows, (room, room), room
+    shapes: tuple = (room, rows), (room, room), room, rows, rows, (room, room), room
     values, gram, pulls, roots, response, factor, vector = map(np.zeros, shapes)
     size, coefficients, chosen = (np.zeros(length, np.int64) for length in (1, room, room))
     return Columns(size, coefficients, values, gram, pulls, roots, response, factor, vector, chosen)

@@ -217,8 +217,8 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             raise InputError(f"No one is counted at the locus {some(empty)}.")
         notify(f"Loci with no called genotype are left out: {some(empty)}.")
     rows, constant = [], []
-    for label, *own in (locus for locus in loci if locus[2].any()):
-        alleles, counts = _present(*own)
+    for label, known, tally in (locus for locus in loci if locus[2].any()):
+        alleles, counts = _present(known, tally)
         genotypes = [f"{a}/{b}" for k, b in enumerate(alleles) for a in alleles[: k + 1]]
         rows += [(label, *cell) for cell in zip(genotypes, counts.tolist(), strict=True)]
         constant += [label] * (len(counts) == 3 and not counts[1] and not counts[::2].all())

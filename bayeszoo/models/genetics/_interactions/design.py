@@ -40,7 +40,7 @@ class Coder(NamedTuple):
     def of_gene(cls, cells: pd.Series, coding: str, dominance: bool) -> "Coder":
         """A missing genotype gets the mean code."""
         counts = np.bincount(cells.dropna().round().astype(int), minlength=3)
-        shares = counts / max(counts.sum(), 1)
+        shares = counts / max(int(counts.sum()), 1)
         codes = gene_codes(shares, coding)[:, : 1 + (dominance and counts.min() >= FEWEST)]
         labels = [f"{cells.name}", f"{cells.name} dominance"][: codes.shape[1]]
         return cls(cells.name, labels, np.zeros(1), codes=np.vstack([codes, shares @ codes]))

@@ -30,7 +30,7 @@ class LinkageFit(NetworkFit):
     Arrows are not causes, so the chains are judged on which markers are adjacent.
     """
 
-    _judged = "skeleton"
+    _judged_edges = "skeleton"
 
     @property
     def options(self) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class LinkageFit(NetworkFit):
     def _implied(self, rng: np.random.Generator, items: list[int]) -> dict[str, np.ndarray]:
         found, upper = [], np.triu_indices(len(items), 1)
         for draw in evenly(len(self.networks), _NETWORKS):
-            rows = self.networks[[draw]].simulate(rng, _SIMULATED)[0][:, items]
+            rows = self.networks[draw : draw + 1].simulate(rng, _SIMULATED)[0][:, items]
             if self.options["phased"]:
                 found.append(
                     pairs.measures(pairs.tables(rows, np.full(len(rows), 1 / len(rows)), 2)[upper])

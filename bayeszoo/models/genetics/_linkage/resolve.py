@@ -95,7 +95,8 @@ def _places(given: Any, markers: pd.Index) -> pd.DataFrame:
 
 def _merged(copies: pd.DataFrame) -> tuple[pd.DataFrame, dict[Any, Any]]:
     """Without the markers that repeat another, which fill its gaps; and whom each repeats."""
-    values, merged = copies.to_numpy(copy=True), {}
+    values = copies.to_numpy(copy=True)
+    merged: dict[Any, Any] = {}
     known = (~np.isnan(values)).astype(float)
     same = (squared_correlations(values) > 1 - 1e-9) & (known.T @ known >= _OVERLAP * len(values))
     for first, second in np.argwhere(np.triu(same, 1)):

@@ -37,7 +37,7 @@ def _bases(cells: pd.Series, length: int) -> np.ndarray:
 
 def regions(cdr: Any) -> tuple:
     """The option's pairs of a first and a last codon."""
-    bounds = as_list(cdr)
+    bounds: list[Any] = as_list(cdr)
     whole = all(isinstance(x, int | np.integer) and x > 0 for x in bounds)
     if cdr is not None and not (
         whole and bounds and len(bounds) % 2 == 0 and bounds == sorted(bounds)
