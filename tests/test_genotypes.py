@@ -151,3 +151,9 @@ def test_a_vcf_s_single_alleles_and_phase_sets_are_not_taken_at_face_value(tmp_p
 def test_rows_that_are_haplotypes():
     found = read_genotypes({"a": [1, 1, 0, -9], "b": ["C", "t", "C", "N"]}, haploid=True)
     np.testing.assert_array_equal(found.haplotypes().T, [[1, 1, 0, NAN], [0, 1, 0, NAN]])
+
+
+def test_a_flag_is_not_taken_for_a_marker_in_silence():
+    table = {"sex": [1, 2] * 100, "smokes": [0, 1] * 100, "rare": [1] * 20 + [0] * 180}
+    with pytest.warns(bz.InputWarning, match=r"only two of 0, 1 and 2: 'sex', 'smokes'\."):
+        read_genotypes(table)

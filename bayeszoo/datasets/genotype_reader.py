@@ -11,7 +11,7 @@ import pandas as pd
 from bayeszoo.datasets.calls import COUNTED, Call, diploid_calls, haploid_calls
 from bayeszoo.datasets.columns import as_list, as_table, check_names, check_size, column, first_row
 from bayeszoo.datasets.labels import distinct, in_order, spelling
-from bayeszoo.datasets.markers import joined, looks_like_marker, paired_columns
+from bayeszoo.datasets.markers import joined, lacks_a_genotype, looks_like_marker, paired_columns
 from bayeszoo.datasets.vcf import SITES, read_vcf
 from bayeszoo.errors import InputError, notify, some, unknown
 
@@ -223,7 +223,7 @@ def read_genotypes(
     sites = table.attrs[SITES].table if SITES in table.attrs else None
     listed = {} if sites is None else sites["alleles"].to_dict()
     parse, ploidy = (haploid_calls, 1) if haploid else (diploid_calls, 2)
-    found, parts, others, hemizygous = {}, [], [], []
+    found, parts, others, hemizygous, doubtful = {}, [], [], [], []
     for name, cells in _marker_cells(table, asked, exclude, haploid).items():
         rows, labels = distinct(cells)
         calls = parse(frozenset(labels), tuple(known.get(name, listed.get(name, ()))))
@@ -242,6 +242,8 @@ def read_genotypes(
             known.get(name) or marker.alleles(listed.get(name, ()), counted.get(name))
         )
         parts.append(marker.coded(found[name], ploidy))
+        guessed = not (asked or haploid) and any(call.dosage for call in calls.values())
+        doubtful += [name] * (guessed and lacks_a_genotype(parts[-1][2]))
     if not found:
         raise InputError(
             f"None of the columns {some(others)} holds genotypes, such as 0, 1, 2 or AG."
@@ -250,6 +252,11 @@ def read_genotypes(
         raise unknown("marker", name, found)
     if others:
         notify(f"Columns that hold no genotypes are left out: {some(others)}.")
+    if doubtful:
+        notify(
+            f"Columns read as genotypes have only two of 0, 1 and 2: {some(doubtful)}. If they are "
+            "something else, such as a sex or an outcome, name the markers in 'columns'."
+        )
     if hemizygous:
         notify(f"Calls of one allele, such as a male's on X, count as missing: {some(hemizygous)}.")
     codes, phased, copies = (np.stack(values, axis=1) for values in zip(*parts, strict=True))

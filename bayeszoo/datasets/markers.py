@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.calls import Call, is_gap
+from bayeszoo.datasets.calls import Call, diploid_calls, is_gap
 from bayeszoo.datasets.columns import column
 from bayeszoo.datasets.labels import distinct, number, spelling
 from bayeszoo.errors import notify, some
@@ -87,3 +87,27 @@ def looks_like_marker(rows: np.ndarray, found: list[Any], calls: dict[Any, Call]
     wrong = sum(count for label, count in tally.items() if label not in calls)
     dosed = [label for label in found if label in calls and calls[label].dosage is not None]
     return bool(not wrong or wrong < sum(tally[label] for label in {*called, *dosed}))
+
+
+def lacks_a_genotype(copies: np.ndarray) -> bool:
+    """Whether no one has one of 0, 1 and 2, though equilibrium would give it to ten or more."""
+    counts = np.array([(copies == k).sum() for k in range(3)])
+    if counts.all() or not counts.any() or (np.nan_to_num(copies) % 1).any():
+        return False
+    p = counts @ [0, 0.5, 1] / counts.sum()
+    expected = counts.sum() * np.array([(1 - p) ** 2, 2 * p * (1 - p), p**2])
+    return bool(expected[counts == 0].max() >= 10)
+
+
+def holds_haplotypes(table: pd.DataFrame, names: Collection[Hashable]) -> bool:
+    """Whether the markers among these columns are 0 and 1, or lone bases that are not in pairs."""
+    single = []
+    for name in (name for name in names if name in table):
+        rows, found = distinct(column(table, name))
+        cells = {spelling(label).upper() for label in found if not is_gap(label)} - {*"N.-"}
+        if cells <= {*"01"} or cells <= {*"ACGT0"}:
+            single += [name] * bool(cells)
+        elif looks_like_marker(rows, found, diploid_calls(frozenset(found))):
+            return False
+    halves = {half for pair in _named_as_halves(names).values() for half in pair}
+    return not {*single} <= halves
