@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,3 +100,38 @@ def test_inbreeding_finds_its_coefficient():
 @pytest.mark.parametrize("kind", ["triangle", "forest", "lambda", "counts"])
 def test_plots(kind, example_fit):
     assert example_fit("hardy_weinberg").plot(kind).axes[0].has_data()
+
+
+def observed(data, **options):
+    return (
+        bz.build("hardy_weinberg", pd.DataFrame(data), **options)["observed"].get_value().tolist()
+    )
+
+
+def test_an_allele_with_no_homozygote_is_counted():
+    counts = {"AA": [5], "AB": [6], "BB": [4], "AC": [7]}
+    assert observed(counts | {"BC": [3]}) == [5, 6, 4, 7, 3, 0]
+    with pytest.warns(bz.InputWarning, match="'AC' are left out"):
+        assert observed(counts) == [5, 6, 4]
+    assert observed(counts, columns=list(counts)) == [5, 6, 4, 7, 0, 0]
+
+
+def test_a_forgotten_homozygote_is_refused():
+    with pytest.raises(bz.InputError, match="all three genotypes"):
+        observed({"AA": [5, 8], "AB": [5, 9]})
+
+
+def test_long_tables_as_people_write_them():
+    assert observed({"Genotype": NAMES, "Count": [3, 4, 5]}) == [3, 4, 5]
+    towns = {"locus": "x", "town": [*"aaabbb"], "genotype": NAMES * 2, "count": range(1, 7)}
+    assert observed(towns, group="town") == [1, 2, 3, 4, 5, 6]
+    with pytest.warns(bz.InputWarning, match="failed calls"):
+        assert observed({"genotype": [*NAMES, "./."], "count": [3, 4, 5, 6]}) == [3, 4, 5]
+
+
+def test_many_loci_are_shown_legibly():
+    fit = fitted(bz.datasets.loci(40, 2000))
+    assert "means below that" in " ".join(fit.findings()[0])
+    (figure := fit.plot("forest")).draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert not any(box.overlaps(other) for box, other in pairwise(boxes))

@@ -1,5 +1,6 @@
 """From genotype counts or genotypes, in any form, to a long table with a row a genotype."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import labels, read_genotypes
-from bayeszoo.datasets.calls import allele_pair
+from bayeszoo.datasets.calls import allele_pair, is_gap
 from bayeszoo.datasets.columns import (
     all_numbers,
     as_list,
+    as_table,
     column,
     first_cell,
+    first_row,
     looks_numeric,
     numbers,
+    refuse_gaps,
 )
 from bayeszoo.errors import InputError, notify, some
 from bayeszoo.registry import Options
@@ -59,11 +63,35 @@ def _filled(alleles: Sequence[str], places: np.ndarray, counts: np.ndarray) -> n
     return cells
 
 
-def _of_long(table: pd.DataFrame) -> Iterator[Locus]:
-    counts, (loci, names) = _checked(table[["count"]])[:, 0], labels.distinct(table["locus"])
+def _labels(table: pd.DataFrame, keys: list[Any]) -> pd.Series:
+    """Each row's cells in these columns, as one text."""
+    parts = [column(table, key) for key in keys]
+    for cells in parts:
+        refuse_gaps(cells.isna(), cells)
+    return pd.Series([", ".join(map(labels.spelling, own)) for own in zip(*parts, strict=True)])
+
+
+def _is_failed(cell: Any) -> bool:
+    return pd.isna(cell) or is_gap(cell) or bool({*(allele_pair(cell) or ())} & {*".?"})
+
+
+def _of_long(table: pd.DataFrame, options: Options) -> Iterator[Locus]:
+    if (failed := table["genotype"].map(_is_failed).to_numpy(bool)).all():
+        raise InputError("Column 'genotype' has only failed calls.")
+    if failed.any():
+        notify(f"Counts of failed calls are left out, in the rows {some(table.index[failed])}.")
+        table = table[~failed]
+    keys = (as_list(options["locus"]) or ["locus"] * ("locus" in table)) + as_list(options["group"])
+    if keys == ["locus"]:  # kept as they are, so that a resolved table resolves to itself
+        refuse_gaps((cells := column(table, "locus")).isna(), cells)
+    else:
+        cells = _labels(table, keys) if keys else pd.Series("locus", table.index)
+    counts, (loci, names) = _checked(table[["count"]])[:, 0], labels.distinct(cells)
     pairs = [allele_pair(cell) for cell in table["genotype"]]
-    for row in np.flatnonzero(np.array([pair is None for pair in pairs]) | (loci < 0))[:1]:
-        raise InputError(f"Row {table.index[row]!r} needs a locus, and a genotype such as 'A/B'.")
+    if any(wrong := [pair is None for pair in pairs]):
+        raise InputError(
+            f"A genotype is written like 'A/B', but {first_row(wrong, table['genotype'])}."
+        )
     for name, rows in zip(
         names, np.split(loci.argsort(kind="stable"), np.bincount(loci).cumsum()[:-1]), strict=True
     ):
@@ -77,12 +105,7 @@ def _row_labels(table: pd.DataFrame, counted: list[Any], options: Options) -> li
     worded = [n for n in table.columns if n not in counted and not looks_numeric(table, n)]
     if not keys and len(worded) == 1 and table[worded[0]].is_unique:
         keys = worded
-    parts = [column(table, key).map(labels.spelling) for key in keys]
-    found = pd.Index(
-        [", ".join(own) for own in zip(*parts, strict=True)]
-        if keys
-        else table.index.to_flat_index()
-    )
+    found = pd.Index(_labels(table, keys) if keys else table.index.to_flat_index())
     for label in found[found.duplicated()][:1]:
         raise InputError(
             f"Two rows are both the locus {label!r}; label them apart, or add them up."
@@ -164,15 +187,23 @@ def _genotype_columns(table: pd.DataFrame, asked: list[Any]) -> tuple[list[Any],
     """The columns that are named after genotypes, such as MM, MN and NN; and their alleles."""
     pairs = {name: pair for name in asked or table.columns if (pair := allele_pair(name))}
     pure = {a for a, b in pairs.values() if a == b}
-    pairs = {name: pair for name, pair in pairs.items() if {*pair} <= pure and len(pure) > 1}
+    near = {name: pair for name, pair in pairs.items() if {*pair} & pure}
+    if len(pure) < 2:  # a homozygote may have been forgotten, which `_of_wide` reports
+        counted = len(near) == 2 and all(column(table, n).dtype.kind in "iuf" for n in near)
+        return (list(near), list(near.values())) if counted else ([], [])
+    # An allele with no homozygote has two heterozygotes or more, unlike the F of a column AF.
+    times = Counter(allele for pair in near.values() for allele in pair)
+    pairs = {n: pair for n, pair in near.items() if asked or all(times[a] > 1 for a in pair)}
+    if strays := [name for name in near if name not in pairs]:
+        notify(f"Columns {some(strays)} are left out; if they count genotypes, give 'columns'.")
     return list(pairs), list(pairs.values())
 
 
 def _loci(table: pd.DataFrame, options: Options) -> tuple[list[Locus], bool]:
     """And whether they were counted from people's genotypes."""
     asked = as_list(options["columns"])
-    if set(LONG) <= set(table.columns):
-        return list(_of_long(table)), False
+    if set(LONG[1:]) <= set((long := as_table(table, LONG)).columns):
+        return list(_of_long(long, options)), False
     unnamed = isinstance(table.columns, pd.RangeIndex)
     if unnamed and table.shape == (3, 1) and table[0].dtype.kind in "iuf":
         table, asked = table.T, [0, 1, 2]

@@ -157,6 +157,8 @@ class EquilibriumFit(GenotypeFit):
             lines.append(
                 f"Monomorphic, and so not informative: {some(table.index[~table['informative']])}."
             )
+        if len(bounds := tested.loc[tested["e_is_bound"], "e_value"]):
+            lines.append(f"An e_value of {bounds.max():.3g} means below that: no draw reached it.")
         if self._loci.alleles.max() > 2:
             lines.append(
                 "With many alleles, the Bayes factor and lambda depend heavily on the prior; "

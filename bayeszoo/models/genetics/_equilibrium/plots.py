@@ -57,6 +57,8 @@ def forest(fit: "EquilibriumFit", ax: Axes | None) -> Figure:
     table = fit.loci().dropna(subset="lambda").nsmallest(40, "bayes_factor").sort_values("lambda")
     table = table[["lambda", "n", "lambda_low", "lambda_high"]].rename(columns={"lambda": "mean"})
     figure = forest_of(table, ax)
+    if ax is None:
+        figure.set_figheight(max(figure.get_figheight(), 1 + len(table) / 5))
     (ax or figure.axes[0]).axvline(0, color=PALETTE[1])
     (ax or figure.axes[0]).set_xlabel("lambda, with its 89% interval")
     return figure
