@@ -60,6 +60,10 @@ class LinkageFit(NetworkFit):
         The `source` "pairs" is a flat Dirichlet on each pair's four haplotypes. "network" gives
         what the posterior's networks imply, by simulation; unphased, that is the genotypes' r^2.
         """
+        for name in self.options["merged"].keys() & {*as_list(columns)}:
+            raise InputError(
+                f"Marker {name!r} repeats {self.options['merged'][name]!r}; ask for that."
+            )
         implied, items = (
             choose("source", source, {"pairs": False, "network": True}),
             self._pairs(columns),
@@ -115,11 +119,15 @@ class LinkageFit(NetworkFit):
         )
 
     def boundaries(self, floor: float | None = None) -> pd.Series:
-        """For each two neighbours, the probability that no arc spans the gap between them."""
-        skeletons, names = self._skeletons(floor), self.patterns.items
-        furthest = np.maximum.accumulate(
-            (skeletons * np.arange(len(names), dtype=np.int16)).max(2), axis=1
-        )
+        """For each two neighbours, the probability that no arc spans the gap between them.
+
+        A marker that repeats another is joined to it for certain.
+        """
+        nodes = self._with_merged(pd.Series(range(len(self.patterns.items)), self.patterns.items))
+        names, places = nodes.index, pd.Series(range(len(nodes)), dtype=np.int16)
+        last = places.groupby(nodes.to_numpy()).max().to_numpy()
+        reach = np.maximum((self._skeletons(floor) * last).max(2), last)
+        furthest = np.maximum.accumulate(reach[:, nodes], axis=1)
         index = pd.MultiIndex.from_arrays([names[:-1], names[1:]], names=["before", "after"])
         return pd.Series((furthest <= np.arange(len(names))).mean(0)[:-1], index, name="boundary")
 
@@ -137,7 +145,9 @@ class LinkageFit(NetworkFit):
         """
         check_share("threshold", threshold)
         labels = np.append(0, (self.boundaries(floor) >= threshold).cumsum())
-        return self._with_merged(pd.Series(labels, self.patterns.items, name="block"))
+        return pd.Series(
+            labels, pd.Index(list(self.options["alleles"]), name="marker"), name="block"
+        )
 
     def block_path(
         self, kappas: Sequence[float] = (0, 2, 5, 10, 20), floor: float | None = None
@@ -188,8 +198,8 @@ class LinkageFit(NetworkFit):
             else "unphased genotypes, so this is genotypic association"
         )
         lines = [
-            f"{len(blocks)} markers of {len(self.data):,} {rows}. {blocks.nunique()} blocks; "
-            f"{tags.nunique()} tags predict every marker with a squared correlation of 0.8.",
+            f"{len(blocks)} markers of {len(self.data):,} {rows}. Blocks: {blocks.nunique()}. Tags "
+            f"that predict every marker with a squared correlation of 0.8: {tags.nunique()}.",
             *[f"{len(merged)} markers repeat another, and are modelled with it."] * bool(merged),
             f"The chains differ by at most {self._diagnosis.arc_range:.2f} on any adjacency. "
             "Arrows are not causes.",

@@ -1,5 +1,6 @@
 """Pictures of linkage disequilibrium."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,11 @@ _NAMES = {"r2": "r\u00b2", "D_prime": "|D'|"}
 
 
 def _ticks(fit: "LinkageFit") -> tuple[np.ndarray, list[str]]:
-    shown = evenly(len(fit.patterns.items), 40)
-    return shown, [short(name, 14) for name in fit.patterns.items[shown]]
+    """Some markers, each with the number of others that repeat it."""
+    shown, twins = evenly(len(fit.patterns.items), 40), Counter(fit.options["merged"].values())
+    return shown, [
+        short(n, 14) + f" (+{twins[n]})" * (n in twins) for n in fit.patterns.items[shown]
+    ]
 
 
 def blocks(
@@ -38,9 +42,8 @@ def blocks(
         for first, size in zip(
             *np.unique(own, return_index=True, return_counts=True)[1:], strict=True
         ):
-            ax.add_patch(
-                Rectangle((first - 0.5,) * 2, size, size, fill=False, ec=PALETTE[5], lw=1.5)
-            )
+            frame = Rectangle((first - 0.5,) * 2, size, size, fill=False, ec=PALETTE[5], lw=1.5)
+            ax.add_patch(frame).set(clip_on=False, zorder=3)
         ax.set_xticks(*_ticks(fit), rotation=90, size=8)
         ax.set_yticks(*_ticks(fit), size=8)
         ax.set_xlabel(f"below: {label}; above: the probability of an arc; framed: blocks")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayeszoo.datasets import labels, read_genotypes
 from bayeszoo.datasets.columns import as_list, as_table, check_rows, column, complete_numbers
+from bayeszoo.datasets.markers import holds_haplotypes
 from bayeszoo.datasets.reader import folded
 from bayeszoo.distributions.dag import MOST_NODES
 from bayeszoo.errors import InputError, notify, some
@@ -17,17 +18,15 @@ from bayeszoo.registry import Options
 INDIVIDUAL = "individual"
 """The name of the index, where it says whose each haplotype is."""
 
+_MAP_HEADERS = {"pos": "position", "bp": "position", "chr": "chromosome", "chrom": "chromosome"}
 _MOST_READ = 5000  # markers, before the rare and the identical ones are set aside
 _OVERLAP = 0.8  # of the rows, which must have both markers for those to be merged
 
 
-def _single_alleles(table: pd.DataFrame, names: list[Any]) -> bool:
-    """Whether the cells are 0 and 1, or lone bases."""
-    cells = {
-        labels.spelling(x).upper() for n in names for x in labels.distinct(column(table, n))[1]
-    }
-    cells -= {"", "NA", "N", "-9", ".", "-"}
-    return cells <= {"0", "1"} or cells <= {*"ACGT"}
+def _people(table: pd.DataFrame, subject: Any) -> pd.Index:
+    """Whose each row is."""
+    places, names = labels.identifiers(column(table, subject))
+    return names[places].rename(INDIVIDUAL)
 
 
 def _read(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, bool, Mapping, Any]:
@@ -38,22 +37,17 @@ def _read(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, bool, Ma
         table[n].astype(str).str.contains("|", regex=False).any() for n in names[:20] if n in table
     )
     if phased is None:
-        plain = [n for n in names if n in table and table[n].nunique() <= 4]
-        haploid = not written and _single_alleles(table, plain)
+        repeated = bool(others) and _people(table, others[0]).has_duplicates
+        haploid = not written and (repeated or holds_haplotypes(table, names))
     else:
         haploid = phased and not written
     found = read_genotypes(table, options["columns"], exclude=others, haploid=haploid)
     phased = haploid or (phased is not False and found.is_phased())
     copies = found.haplotypes() if phased else found.dosages()
     if phased and (others or not haploid):
-        people = (
-            column(table, others[0])
-            if others
-            else pd.Series(range(len(table)) if table.index.has_duplicates else table.index)
-        )
-        copies.index = pd.Index(
-            people.to_numpy().repeat(len(copies) // len(table)), name=INDIVIDUAL
-        )
+        rows = pd.RangeIndex(len(table)) if table.index.has_duplicates else table.index
+        people = _people(table, others[0]) if others else rows.to_flat_index()
+        copies.index = people.repeat(len(copies) // len(table)).rename(INDIVIDUAL)
     return copies, phased, found.alleles, found.map
 
 
@@ -65,7 +59,7 @@ def as_copies(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
         return read_genotypes(table, alleles=alleles).haplotypes().rename_axis(INDIVIDUAL)
     copies = new_dosages(table, alleles, haploid=options["phased"])
     if options["phased"] and options["subject"] in table:
-        copies.index = pd.Index(table[options["subject"]], name=INDIVIDUAL)
+        copies.index = _people(table, options["subject"])
     return copies
 
 
@@ -76,11 +70,7 @@ def _places(given: Any, markers: pd.Index) -> pd.DataFrame:
         table = pd.DataFrame.from_dict(rows, "index", columns=["chromosome", "position"])
     else:
         table = as_table(given, ["position", "chromosome"])
-        table = table.rename(
-            columns=lambda n: {"pos": "position", "chr": "chromosome", "chrom": "chromosome"}.get(
-                folded(n), n
-            )
-        )
+        table = table.rename(columns=lambda name: _MAP_HEADERS.get(folded(name), name))
         named = [n for n in table.columns if n != "position" and markers.isin(table[n]).any()]
         table = table.set_index(named[0]) if named else table
     if len(absent := markers.difference(table.index, sort=False)) or table.index.has_duplicates:
