@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
+from scipy.stats import chisquare
 
 import bayeszoo as bz
+from bayeszoo.inference.starts import initial_point
 from bayeszoo.models.genetics._interactions.design import gene_codes
 
 NAME = "gene_environment"
@@ -23,8 +26,9 @@ def test_finds_the_planted_terms(example_fit):
     assert set(table.index[table["probability"] > 0.5]) == {"rs1", "rs2", "smokes", "rs1 x smokes"}
     assert set(fit.models(1).index[0].split(", ")) == set(table.index[:4])
     assert fit.select(0.1)["fdr"].max() <= 0.1
-    assert table.loc["rs1", "prior"] == pytest.approx(0.2, abs=0.015)
-    assert table.loc["rs1 x smokes", "prior"] == pytest.approx(0.1 / 15, abs=0.002)
+    priors = table.loc[["rs1", "rs1 x rs2", "rs1 x smokes"], "prior"].tolist()
+    assert priors == pytest.approx([0.2, 0.1 / 15, 0.1 / 15], rel=0.01)
+    assert table["allele"].dropna().to_dict() == {f"rs{k}": "G" for k in range(1, 7)}
     assert fit.effects().loc["rs2", "low"] < 0.6 < fit.effects().loc["rs2", "high"]
     assert fit.plot("terms").axes[0].has_data()
 
@@ -62,6 +66,7 @@ def test_new_rows_count_the_fitted_allele(example_fit):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        ({"case": DATA["case"].mask(DATA.index == 4, -9)}, "'case' has no value in row 4"),
         ({"case": 1}, "'case' has only one class"),
         ({"rs3": DATA["rs3"].mask(DATA.index == 7, "AT")}, "row 7 .* 'rs3', a third allele"),
         ({"rs3": np.linspace(0, 2, len(DATA))}, "dominance=False"),
@@ -83,3 +88,45 @@ def test_refuses(change, message):
 def test_warns(cells, message):
     with pytest.warns(bz.InputWarning, match=message):
         bz.build(NAME, DATA.assign(rs3=cells), columns=["rs1", "rs3"], **ROLES)
+
+
+def test_every_main_effect_can_be_held_in():
+    data = DATA.assign(rs3=DATA["rs3"].replace("GG", "AG"))
+    priors = {"main_chance": 1.0, "gene_pairs_chance": 0.0}
+    fit = bz.fit(NAME, data, columns=["rs1", "rs3"], priors=priors, random_seed=1, **ROLES)
+    chances = fit.inclusion()["probability"]
+    assert chances[["rs1", "rs3", "smokes", "rs1 x rs3"]].tolist() == [1, 1, 1, 0]
+    assert chances["rs1 x smokes"] > 0.9
+    assert fit.odds_ratios("rs3").index.tolist() == [0, 1]
+
+
+@pytest.mark.slow
+def test_the_logistic_path_is_calibrated():
+    """Simulation-based calibration: the truth has a uniform rank among the posterior's draws."""
+    data, rng, kept = bz.datasets.cohort(150, 3), np.random.default_rng(0), 19
+    priors = {f"{name}_chance": "Beta(2, 2)" for name in ("main", "gene_pairs", "exposure_pairs")}
+    priors |= {"intercept": "Normal(0, 1)", "effect_sd": 1.0, "interaction_sd": 1.5}
+    model = bz.build(NAME, data, priors=priors, **ROLES)
+    (step,), start, ranks = bz.steps_for(model), initial_point(model), []
+    variables = [*model.free_RVs, model["y"]]
+    forward = pm.draw(variables, 600, rng)
+    owners, pairs, products = step.graph.layout
+
+    def statistics(draws):
+        main = draws["main"]
+        on = np.hstack([draws["gene_pairs"], draws["exposure_pairs"]]) * main[:, pairs].prod(2)
+        effects = draws["effects"] * main[:, owners]
+        interactions = draws["interactions"] * on[:, products[:, 2]]
+        sizes = [main.sum(1), on.sum(1), (effects**2).sum(1), (interactions**2).sum(1)]
+        return np.column_stack(
+            [*sizes, draws["intercept"], draws["slopes"], effects[:, 0], interactions[:, -1]]
+        )
+
+    truths = statistics({rv.name: own for rv, own in zip(variables, forward, strict=True)})
+    for truth, y in zip(truths, forward[-1], strict=True):
+        model["outcome"].set_value(y.astype(float))
+        step.setup_chain(rng, 0, 0)
+        draws = statistics(step.run(start, 5 + kept, 20))[5:]
+        ranks.append((draws < truth).sum(0) + rng.integers((draws == truth).sum(0) + 1))
+    tallies = [np.bincount(own // 2, minlength=10) for own in np.transpose(ranks)]
+    assert chisquare(tallies, axis=1).pvalue.min() > 0.001

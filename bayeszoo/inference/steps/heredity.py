@@ -72,6 +72,10 @@ class HeredityStep(LikelihoodStep[HeredityGraph]):
         for role in (role for role in _SWITCHES if role in start and chain % 2):
             chance = 0.5 if role == "factors" else min(0.5, 5 / start[role].size)
             start[role] += rng.random(start[role].shape) < chance
+        for role in (role for role in _SWITCHES if role in start):
+            # No move could leave a start that a chance held at 0 or 1 rules out.
+            if (held := np.ravel((self.terms | decoded)[f"{role} chance"])[0]) in (0, 1):
+                start[role][:] = held
         return start
 
     def _read_design(self, sizes: list[int]) -> Design:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from pymc.distributions.shape_utils import change_dist_size
+from scipy.stats import binom
 
 from bayeszoo.distributions.interactions import HEREDITY
 from bayeszoo.errors import InputError, check_count, check_share, choose, unknown
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_JUDGED, _PRIOR_DRAWS = 5, 4000
+_JUDGED, _PRIOR_DRAWS, _CHANCE_DRAWS = 5, 4000, 200_000
 _KINDS = {"factor": "main", "gene_pair": "gene x gene", "exposure_pair": "gene x exposure"}
+_SWITCHES = dict(zip(("main", "gene_pairs", "exposure_pairs"), _KINDS.values(), strict=True))
 
 
 class InteractionFit(PeopleFit):
@@ -62,21 +65,27 @@ class InteractionFit(PeopleFit):
             ]
         return xr.Dataset(found)
 
+    def _chance_draws(self, switch: str, rng: np.random.Generator) -> np.ndarray:
+        """From the prior of the chance that a kind's switches share."""
+        if (chance := self.model[f"{switch}_chance"]) in self.model.free_RVs:
+            chance = change_dist_size(chance, _CHANCE_DRAWS)
+        return np.asarray(pm.draw(chance + 0, 1, rng, **units.FORWARD))
+
     @cached_property
     def _prior_chances(self) -> pd.Series:
-        """The same for every term of a kind, unless the user's priors say otherwise."""
-        names = [n for n in ("main", "gene_pairs", "exposure_pairs") if n in self.model.named_vars]
-        main, *wanted = pm.draw(
-            [self.model[n] + 0 for n in names], _PRIOR_DRAWS, self._rng(1), **units.FORWARD
-        )
-        pairs = self.design.terms.included(
-            main, np.hstack([main[:, :0], *wanted]), HEREDITY[self.options["heredity"]]
-        )
-        chances = pd.Series(np.append(main.mean(0), pairs.mean(0)), self._kinds.index)
-        return (
-            chances
-            if self.recipe.priors.keys() & {*names}
-            else chances.groupby(self._kinds).transform("mean")
+        """The same for every term of a kind, unless the user's priors replace the switches."""
+        names, rng = [n for n in _SWITCHES if n in self.model.named_vars], self._rng(1)
+        needed = HEREDITY[self.options["heredity"]]
+        if self.recipe.priors.keys() & {*names}:
+            switches = [self.model[n] + 0 for n in names]
+            main, *wanted = pm.draw(switches, _PRIOR_DRAWS, rng, **units.FORWARD)
+            pairs = self.design.terms.included(main, np.hstack([main[:, :0], *wanted]), needed)
+            return pd.Series(np.append(main.mean(0), pairs.mean(0)), self._kinds.index)
+        # Counting rare pairs in forward draws would put errors of a tenth into the Bayes factors.
+        draws = {name: self._chance_draws(name, rng) for name in names}
+        allowed = binom.sf(needed - 1, 2, draws["main"]).mean()
+        return self._kinds.map(
+            {_SWITCHES[n]: own.mean() * (1 if n == "main" else allowed) for n, own in draws.items()}
         )
 
     def inclusion(self) -> pd.DataFrame:
@@ -84,14 +93,16 @@ class InteractionFit(PeopleFit):
 
         `bayes_factor` counts half a draw on a side that has none. `effect` is the additive one,
         averaged over all models, and `if_included` over those that have it. `range` is that of the
-        probability between the chains.
+        probability between the chains. A SNP's effect is that of a copy of its `allele`.
         """
         included, prior = self._included, self._prior_chances
         times, chains = included.sum(0), self.idata["posterior"].sizes["chain"]
         effect = self._coefficients.mean(0)[np.unique(self._term_of, return_index=True)[1]]
         odds = np.maximum(times, 0.5) / np.maximum(len(included) - times, 0.5)
+        counted = {str(name): own[-1] for name, own in self.options["alleles"].items()}
         table = {
             "kind": self._kinds,
+            "allele": self._kinds.index.map(counted),
             "probability": times / len(included),
             "prior": prior,
             "bayes_factor": (odds * (1 - prior) / prior).where(prior % 1 > 0),
@@ -142,8 +153,10 @@ class InteractionFit(PeopleFit):
         if name not in names:
             raise unknown("SNP or exposure", name, names)
         coder, cells = self.design.factors[names.index(name)], self.data[name]
-        if coder.codes is not None or coder.levels:
-            return names.index(name), coder, coder.levels or [0, 1, 2]
+        if coder.codes is not None:  # a genotype that no one has would be an extrapolation
+            return names.index(name), coder, sorted({*cells.dropna().round().astype(int)})
+        if coder.levels:
+            return names.index(name), coder, coder.levels
         values = cells if cells.nunique() <= 5 else cells.quantile([0.25, 0.5, 0.75])
         return names.index(name), coder, sorted(set(values))
 
@@ -210,4 +223,7 @@ class InteractionFit(PeopleFit):
             lines.append(
                 f"Effects are log odds of {classes[1]!r}. Case-control data give no absolute risk."
             )
-        return lines, table.head(10)[["probability", "prior", "bayes_factor", "if_included"]]
+        else:
+            lines.append(f"{self.options['outcome']!r} is a measurement; effects are in its units.")
+        shown = ["allele", "probability", "prior", "bayes_factor", "if_included"]
+        return lines, table.head(10)[shown].fillna({"allele": ""})

@@ -36,6 +36,8 @@ def _outcome(table: pd.DataFrame, options: Options) -> Any:
     found = labels.distinct(cells)[1]
     if len(found) < 2:
         raise InputError(f"The outcome {name!r} has only one class or value, {found[0]!r}.")
+    if len(found) == 3 and (coded := cells.isin([-9, "-9"])).any():  # PLINK's missing phenotype
+        refuse_gaps(coded, cells)
     if len(found) > 2 and case is None:
         return complete_numbers(table, name)
     sides = labels.places(found, (*FLAGS, "control", "case", "controls", "cases"))
