@@ -5,6 +5,7 @@ import pytest
 import bayeszoo as bz
 from bayeszoo.datasets import codons
 from bayeszoo.models.genetics._selection.mutations import COUNTS, SHARES
+from bayeszoo.models.genetics._selection.resolve import resolve
 
 NAME, DATA = "antigen_selection", bz.datasets.antibodies()
 
@@ -94,3 +95,43 @@ def test_refuses(change, message):
 def test_warns_without_clones():
     with pytest.warns(bz.InputWarning, match="clone_id"):
         bz.build(NAME, DATA.drop(columns="clone_id"))
+
+
+def test_blank_clones_are_not_one_clone():
+    with pytest.warns(bz.InputWarning, match="no 'clone_id' each count"):
+        assert len(tallies(DATA.assign(clone_id=" "))[0]) == len(DATA)
+
+
+def test_warns_of_a_clone_from_two_genes():
+    with pytest.warns(bz.InputWarning, match="unlike germlines"):
+        tallies(DATA.assign(clone_id=DATA["clone_id"] % 60))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"targeting": "unifrom"}, "did you mean 'uniform'"),
+        ({"cdr": [79, 114, 166, 195]}, "up to 104"),
+        ({"group": "family"}, "'family' is kept for a result"),
+    ],
+)
+def test_refuses_options(options, message):
+    with pytest.raises(bz.InputError, match=message):
+        bz.build(NAME, DATA.assign(family="Smith"), **options)
+
+
+def test_groups_by_productivity():
+    data = DATA.assign(productive=np.where(DATA["isotype"] == "IgG", "T", "F"))
+    assert len(bz.build(NAME, data, group="productive").coords["group"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "family"), [("AB019441 IGHV3-11*05", "IGHV3"), ("VH4-34", "VH4"), ("3-23", "3")]
+)
+def test_families_and_names(call, family):
+    options = dict.fromkeys(("group", "donor", "cdr"))
+    options |= {"germline": "germline_alignment", "targeting": "uniform"}
+    counted = resolve(DATA.assign(v_call=call), options)[0]
+    assert set(counted["family"]) == {family}
+    named = resolve(counted.reset_index(names="sequence_id"), options)[0]
+    assert named.index.equals(counted.index)

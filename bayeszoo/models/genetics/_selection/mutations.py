@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bayeszoo.datasets import codons
 from bayeszoo.datasets.columns import as_table, complete_numbers
-from bayeszoo.errors import InputError, notify, some
+from bayeszoo.errors import InputError, notify, some, unknown
 
 COUNTS = ["cdr_r", "cdr_s", "fwr_r", "fwr_s"]
 SHARES = [f"expected_{name}" for name in COUNTS]
@@ -23,6 +24,8 @@ def as_targeting(given: Any) -> str | dict[str, Any]:
     """A name, the eight `RATES`, or for each 5-mer the rate of a change to each base."""
     if isinstance(given, str) and given in ("motifs", "uniform"):
         return given
+    if isinstance(given, str) and given.isalpha() and not Path(given).exists():
+        raise unknown("targeting", given, ("motifs", "uniform"))
     if isinstance(given, Mapping) and set(given) == set(RATES):
         return dict(given)
     if isinstance(given, Mapping | pd.Series):

@@ -36,7 +36,7 @@ def selection(fit: "SelectionFit", ax: Axes | None) -> Figure:
         ax.set(
             xlabel="strength of selection (log odds of a replacement)", ylabel="posterior density"
         )
-        ax.legend()
+        ax.legend(**({"loc": "upper left", "bbox_to_anchor": (1, 1)} if mu.shape[1] > 2 else {}))
     return figure_of(axes)
 
 

@@ -25,6 +25,8 @@ MOST_SEQUENCES, MOST_CLONES = 200_000, 10_000
 _AIRR = ["sequence_id", "sequence_alignment", "v_call", "productive", "clone_id"]
 _KEPT = ["family", "sequences", "productive", "replaced", "silent"]
 _DIVERGENT, _CHUNK = 0.25, 2000
+_ALLELIC = 10  # bases, by which two calls of one gene may differ
+_FAMILY = r"((?:IG[HKL]|TR[ABDG])V\d+|\bV[HKL]?\d+|^\d+)"
 
 
 def _productive(table: pd.DataFrame) -> np.ndarray:
@@ -53,7 +55,7 @@ def _of_counts(table: pd.DataFrame, keys: list[Any]) -> pd.DataFrame:
     for rule, (wrong, names) in faults.items():
         if wrong.any():
             raise InputError(f"{rule}, but {first_cell(wrong, table[names])}.")
-    found = table[keys + [name for name in _KEPT if name in table]].copy()
+    found = table[keys + [name for name in _KEPT if name in table and name not in keys]].copy()
     found[COUNTS], found[SHARES] = counts.astype(np.int64), shares / shares.sum(1, keepdims=True)
     return found.assign(productive=_productive(table))
 
@@ -70,7 +72,9 @@ def _clones(table: pd.DataFrame, keys: list[Any]) -> tuple[np.ndarray, pd.Index]
             "There is no column 'clone_id', so each sequence counts as a clone; relatives would "
             "then count their shared mutations many times."
         )
-    known = table["clone_id"].notna() if "clone_id" in table else np.zeros(len(table), bool)
+    known = ~labels.gaps(table["clone_id"]) if "clone_id" in table else np.zeros(len(table), bool)
+    if "clone_id" in table and not known.all():
+        notify(f"Sequences with no 'clone_id' each count as a clone: {some(own[~known])}.")
     names = np.where(known, table.get("clone_id", own).map(labels.spelling), own)
     parts = [
         names,
@@ -93,11 +97,19 @@ def _of_sequences(
         raise InputError(
             f"There are {len(table):,} sequences, and the limit is {MOST_SEQUENCES:,}."
         )
+    for key in {*keys} & {*_KEPT} - {"productive"}:
+        raise InputError(f"The name {key!r} is kept for a result; rename that column.")
     bounds, (clone, names) = sequences.regions(options["cdr"]), _clones(table, keys)
     _check_size(len(names))
-    seen, germ = sequences.consensus(
-        *sequences.aligned(table, options["germline"], options["cdr"]), clone
-    )
+    reads, germlines = sequences.aligned(table, options["germline"], options["cdr"])
+    seen, germ = sequences.consensus(reads, germlines, clone)
+    if (foreign := sequences.differences(germlines, germ[clone]) > _ALLELIC).any():
+        mixed = names[np.unique(clone[foreign])]
+        notify(
+            f"Clones whose members have unlike germlines: {some(mixed)}. "
+            "Their consensus may show false mutations; if each sample numbers its own clones, give "
+            "'donor', or number them apart."
+        )
 
     def chunks() -> Iterator[Changes]:
         return (
@@ -129,9 +141,7 @@ def _of_sequences(
     firsts = table.iloc[np.unique(clone, return_index=True)[1]].set_axis(names)
     found = firsts[keys].assign(sequences=np.bincount(clone), productive=_productive(firsts))
     if "v_call" in table:
-        found["family"] = (
-            firsts["v_call"].astype(str).str.extract(r"((?:IG[HKL]|TR[ABDG])?V?H?\d+)")[0]
-        )
+        found["family"] = firsts["v_call"].astype(str).str.upper().str.extract(_FAMILY)[0]
     for name, kind in {"replaced": 0, "silent": 1}.items():
         found[name] = [
             " ".join(map(str, np.flatnonzero((own >= 0) & (own % 2 == kind)) // 3 + 1))
@@ -165,7 +175,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             f"else {COUNTS + SHARES}."
         )
     _check_size(len(table))
-    return _of_counts(table, keys), options
+    found = _of_counts(table, keys)
+    named = [n for n in ("clone_id", "sequence_id") if n in table and table[n].is_unique]
+    return found.set_axis(pd.Index(table[named[0]], name="clone")) if named else found, options
 
 
 def groups_of(table: pd.DataFrame, group: Any) -> pd.Series:

@@ -38,13 +38,13 @@ def _bases(cells: pd.Series, length: int) -> np.ndarray:
 def regions(cdr: Any) -> tuple:
     """The option's pairs of a first and a last codon."""
     bounds: list[Any] = as_list(cdr)
-    whole = all(isinstance(x, int | np.integer) and x > 0 for x in bounds)
+    whole = all(isinstance(x, int | np.integer) and 0 < x <= codons.CODONS for x in bounds)
     if cdr is not None and not (
         whole and bounds and len(bounds) % 2 == 0 and bounds == sorted(bounds)
     ):
         raise InputError(
-            "Option 'cdr' must list each region's first and last codon in order, as in [27, 38, "
-            f"56, 65], not {cdr!r}."
+            "Option 'cdr' must list each region's first and last codon in order, up to "
+            f"{codons.CODONS}, as in [27, 38, 56, 65], not {cdr!r}."
         )
     return tuple(zip(bounds[::2], bounds[1::2], strict=True)) or codons.CDR
 
@@ -78,6 +78,12 @@ def aligned(table: pd.DataFrame, germline: str, cdr: Any) -> tuple[np.ndarray, n
         broken, texts[1], "has a broken reading frame: gaps that split a codon, or several stops"
     )
     return seen, germ
+
+
+def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By sequence, the places where both have a base and not the same."""
+    known = (np.minimum(first, second) >= 0) & (np.maximum(first, second) < UNKNOWN)
+    return (known & (first != second)).sum(1)
 
 
 def consensus(
