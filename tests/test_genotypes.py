@@ -91,6 +91,7 @@ def test_fractional_dosages_on_request():
     ("cells", "options", "message"),
     [
         ([0, 1, 3], {}, "'rs1' must hold either.*row 2 has 3"),
+        (["A/G", "#DIV/0!"], {}, "'rs1' must hold either.*row 1 has '#DIV/0!'"),
         ([0, 0.5, 1], {}, "'rs1' must hold 0, 1 or 2, but row 1 has 0.5"),
         (["AG", "AA", "1"], {}, "'rs1'.*row 2 has '1'"),
         (["AG", "AGT"], {}, "'rs1'.*row 1 has 'AGT'"),

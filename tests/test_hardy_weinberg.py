@@ -135,3 +135,9 @@ def test_many_loci_are_shown_legibly():
     (figure := fit.plot("forest")).draw_without_rendering()
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert not any(box.overlaps(other) for box, other in pairwise(boxes))
+
+
+def test_loci_keep_their_names_beside_other_text():
+    counts = bz.datasets.loci(2)
+    counts.insert(0, "note", ["retyped", "fine"])
+    assert bz.build("hardy_weinberg", counts).coords["locus"] == ("rs1", "rs2")

@@ -13,7 +13,8 @@ NO_CALL, NO_BASE = frozenset(".?-"), frozenset("N0")
 COUNTED = ("0", "1")
 """The names of the alleles in a column of 0, 1 and 2, which counts the second."""
 
-_PAIR = re.compile(r"([^\s/|]+)(?:\s*[/|]\s*)([^\s/|]+)|([A-Za-z0-9.?-]) ?([A-Za-z0-9.?-])")
+_NAME = r"[^\s/|#!&;]+"  # an allele's, unlike the halves of a spreadsheet's #DIV/0!
+_PAIR = re.compile(rf"({_NAME})\s*[/|]\s*({_NAME})|([A-Za-z0-9.?-]) ?([A-Za-z0-9.?-])")
 _DIGIT_PAIRS = frozenset(10 * a + b for a in range(1, 5) for b in range(1, 5))
 _FAILED = re.compile(r"-9(?:\.0*)?(?:\s*[/| ]\s*-9)?|no ?call|undetermined", re.IGNORECASE)
 

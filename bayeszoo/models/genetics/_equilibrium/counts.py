@@ -20,6 +20,7 @@ from bayeszoo.datasets.columns import (
     numbers,
     refuse_gaps,
 )
+from bayeszoo.datasets.reader import folded
 from bayeszoo.errors import InputError, notify, some
 from bayeszoo.registry import Options
 
@@ -100,11 +101,12 @@ def _of_long(table: pd.DataFrame, options: Options) -> Iterator[Locus]:
 
 
 def _row_labels(table: pd.DataFrame, counted: list[Any], options: Options) -> list[Any]:
-    """From the options; else from the one column of text, if no two rows share it; or the index."""
+    """From the options; else from a column of text that no two rows share; or the index."""
     keys = as_list(options["locus"]) + as_list(options["group"])
     worded = [n for n in table.columns if n not in counted and not looks_numeric(table, n)]
-    if not keys and len(worded) == 1 and table[worded[0]].is_unique:
-        keys = worded
+    if not keys:
+        worded.sort(key=lambda name: folded(name) not in ("locus", "snp", "marker", "rsid"))
+        keys = [n for n in worded if table[n].is_unique and table[n].notna().all()][:1]
     found = pd.Index(_labels(table, keys) if keys else table.index.to_flat_index())
     for label in found[found.duplicated()][:1]:
         raise InputError(
