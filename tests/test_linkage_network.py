@@ -141,3 +141,15 @@ def test_bad_input():
         bz.build(NAME, pd.DataFrame({"a": ["A|G", "A/G", "G|G"], "b": ["A|G", "G|A", "A|A"]}))
     with pytest.warns(bz.InputWarning, match="Monomorphic.*m1"):
         bz.build(NAME, DATA.assign(m1=0), columns=["m1", "m2", "m3"])
+
+
+def test_new_people_may_come_in_a_vcf(tmp_path):
+    calls = pd.DataFrame(
+        DATA.iloc[::2, :3].astype(str).values + "|" + DATA.iloc[1::2, :3].astype(str).values
+    )
+    lines = ["#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT " + " ".join(map(str, calls.index))]
+    lines += [f"1 {k + 1} rs{k} A G . . . GT " + " ".join(own) for k, own in calls.items()]
+    (path := tmp_path / "region.vcf").write_text("\n".join(lines))
+    fit = fitted(path)
+    np.testing.assert_array_equal(fit.new_rows(path), fit.data.astype(int))
+    assert len(fit.score(path)) == 100

@@ -1,6 +1,7 @@
 """A unit of `hardy_weinberg` is one individual, and the graph has a term for each locus."""
 
 import numpy as np
+import pytensor.tensor as pt
 import pytest
 from scipy.special import gammaln
 
@@ -24,5 +25,6 @@ def check_pointwise(fit):
     graph = fit.model.compile_logp([fit.model["counts"]], mode="FAST_COMPILE")
     theta = fit.model["theta"]
     forward = fit.model.rvs_to_transforms[theta].forward
-    value = forward(some["theta"].values[0, 0], *theta.owner.inputs).eval(mode="FAST_COMPILE")
+    value = forward(pt.as_tensor(some["theta"].values[0, 0]), *theta.owner.inputs)
+    value = value.eval(mode="FAST_COMPILE")
     assert own[0, 0] + orders == pytest.approx(graph({fit.model.value_vars[0].name: value}))

@@ -24,7 +24,9 @@ def pairs(fit: "InteractionFit", ax: Axes | None) -> Figure:
             figure_of(axes).set_size_inches(np.clip(len(names) / 6, 4.5, 14) + np.array([1.5, 0.5]))
         ax = axes[0, 0]
         image = ax.imshow(square, cmap="Blues", vmin=0, vmax=1)
-        figure_of(axes).colorbar(image, ax=ax, label="probability of inclusion")
+        figure_of(axes).colorbar(
+            image, ax.inset_axes((1.02, 0, 0.025, 1)), label="probability of inclusion"
+        )
         ax.set_xticks(range(len(names)), names, rotation=90, size=8)
         ax.set_yticks(range(len(names)), names, size=8)
         ax.set_xlabel("main effects on the diagonal, and pairs below it")

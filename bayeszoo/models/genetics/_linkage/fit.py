@@ -1,17 +1,22 @@
 """What can be asked of a network of markers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import xarray as xr
 from scipy.sparse.csgraph import connected_components
+from threadpoolctl import threadpool_limits
 
 from bayeszoo.datasets.columns import as_list
+from bayeszoo.datasets.vcf import read_vcf
 from bayeszoo.errors import FitWarning, InputError, check_share, choose, notify
 from bayeszoo.inference.diagnostics import band
+from bayeszoo.inference.recipe import Recipe
 from bayeszoo.models._partition import evenly
 from bayeszoo.models.genetics._dosages import squared_correlations
 from bayeszoo.models.genetics._linkage import pairs
@@ -37,9 +42,25 @@ class LinkageFit(NetworkFit):
         """See `Fit.options`. The rows are never counted cells."""
         return super().options | {"weights": None}
 
+    @classmethod
+    def resized(
+        cls, table: pd.DataFrame, options: Mapping[str, Any], rows: int, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """See `Fit.resized`."""
+        return super().resized(table, {"weights": None}, rows, rng)
+
+    @classmethod
+    def generated(
+        cls, recipe: Recipe, model: pm.Model, truth: xr.Dataset, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """See `Fit.generated`."""
+        uncounted = replace(recipe, options=recipe.options | {"weights": None})
+        return super().generated(uncounted, model, truth, rng)
+
     def new_rows(self, rows: Any) -> pd.DataFrame:
         """See `Fit.new_rows`. Alleles may be written in any form, and come back as copies."""
-        return as_copies(super().new_rows(rows), self.options)
+        table = super().new_rows(rows) if (vcf := read_vcf(rows)) is None else vcf
+        return as_copies(table, self.options)
 
     def adjacency(self) -> pd.DataFrame:
         """The probability that an arc joins two markers, either way."""
@@ -70,7 +91,8 @@ class LinkageFit(NetworkFit):
         )
         ends, rng = np.array(items[0])[np.array(np.triu_indices(len(items[0]), 1))], self._rng(21)
         if implied:
-            found = self._implied(rng, items[0])
+            with threadpool_limits(1):  # threads only slow so many small products
+                found = self._implied(rng, items[0])
         else:
             found = pairs.measures(
                 np.stack(

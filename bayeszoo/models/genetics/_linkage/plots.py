@@ -38,7 +38,8 @@ def blocks(
         if ax is None:
             figure_of(axes).set_size_inches(7, 6)
         ax = axes[0, 0]
-        figure_of(axes).colorbar(ax.imshow(square, cmap="Blues", vmin=0, vmax=1), ax=ax)
+        image = ax.imshow(square, cmap="Blues", vmin=0, vmax=1)
+        figure_of(axes).colorbar(image, ax.inset_axes((1.02, 0, 0.025, 1)))
         for first, size in zip(
             *np.unique(own, return_index=True, return_counts=True)[1:], strict=True
         ):
