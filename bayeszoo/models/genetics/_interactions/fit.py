@@ -221,7 +221,8 @@ class InteractionFit(PeopleFit):
         ]
         if classes := self._classes:
             lines.append(
-                f"Effects are log odds of {classes[1]!r}. Case-control data give no absolute risk."
+                f"Effects are on the log odds that the outcome is {classes[1]!r}. Case-control "
+                "data give no absolute risk."
             )
         else:
             lines.append(f"{self.options['outcome']!r} is a measurement; effects are in its units.")
