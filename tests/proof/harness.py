@@ -50,11 +50,12 @@ def paired_z(before, after):
     return float(np.max(np.abs(changes.mean(axis=1)) / np.maximum(error, 1e-12)))
 
 
-def joint_test(model, step, statistics, *, hide=None, count=1000, steps=4, seed=0):
+def joint_test(model, step, statistics, *, hide=None, keep=None, count=1000, steps=4, seed=0):
     """Geweke's test, as independent replicates: a correct step maps the joint law to itself.
 
     Each replicate draws parameters and data from the graph and steps the parameters. `statistics`
     maps draws of the variables and the data to a dict of numbers by replicate; `hide` masks cells.
+    If the graph has variables for masked cells, `keep(draws, data)` gives their values.
     Returns each statistic's shift in standard errors, and how often each variable moved.
     """
     rng = np.random.default_rng(seed)
@@ -63,6 +64,8 @@ def joint_test(model, step, statistics, *, hide=None, count=1000, steps=4, seed=
     container = value.owner.inputs[0] if value.owner else value  # PyMC may have cast it
     before = joint_draws(model, count, rng)
     data = before.pop(observed.name)
+    if keep is not None:
+        before |= keep(constrained(model, before), data)
     if hide is not None:
         data[:, hide] = np.nan if data.dtype.kind == "f" else -1
     after = {name: values.copy() for name, values in before.items()}

@@ -12,7 +12,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayeszoo as bz
-from bayeszoo.distributions.belief_rows import active_units
+from bayeszoo.distributions.belief_rows import active_units, unit_values
 from bayeszoo.distributions.dag import reach
 from bayeszoo.inference.graph import over_draws, point_function
 from bayeszoo.inference.kernels.belief.chain import Plan
@@ -86,7 +86,20 @@ def shifts_of(model, plan, count, steps=1):
         drive = np.nansum(loading.sum(-1) * errors[..., 1], 1)
         return features(draws, 3) | {"spread": spread, "drive": drive}
 
-    return joint_test(model, step, statistics, hide=HIDDEN, count=count, steps=steps)
+    def keep(draws, data):
+        """A masked cell lives on as its noise, through which it has driven its children."""
+        noise, linear = draws["noise"].copy(), step.graph.linear
+        roots = np.sqrt(np.hstack([draws["precision"], draws["hidden_precision"]]))
+        cells = (data - X.mean().to_numpy()) / X.std(ddof=0).to_numpy()
+        for i, (weights, bias) in enumerate(
+            zip(draws["edges"] * draws["weights"], draws["bias"], strict=True)
+        ):
+            values = unit_values(weights, bias, noise[i] / roots[i], cells[i], linear)
+            errors = values - bias - (values if linear else np.tanh(values / 2)) @ weights
+            noise[i, :, :3][HIDDEN] = (errors * roots[i])[:, :3][HIDDEN]
+        return {"noise": noise}
+
+    return joint_test(model, step, statistics, hide=HIDDEN, keep=keep, count=count, steps=steps)
 
 
 CASES = {
