@@ -1,0 +1,1 @@
+"""Floods, air quality, heat flux and rain."""
