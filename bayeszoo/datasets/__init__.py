@@ -19,6 +19,7 @@ from bayeszoo.datasets.questionnaires import questionnaire
 from bayeszoo.datasets.races import marathon
 from bayeszoo.datasets.reader import read
 from bayeszoo.datasets.relapses import relapses
+from bayeszoo.datasets.rivers import catchments, dam_inflows, river
 from bayeszoo.datasets.streams import mail
 from bayeszoo.datasets.studies import cohort, haplotypes, loci
 from bayeszoo.datasets.trade import capabilities
@@ -33,6 +34,7 @@ __all__ = [
     "adverts",
     "antibodies",
     "capabilities",
+    "catchments",
     "clinic",
     "cohort",
     "exports",
@@ -51,6 +53,7 @@ __all__ = [
     "read",
     "read_genotypes",
     "relapses",
+    "river",
     "storms",
     "survey",
     "trial",
@@ -71,10 +74,18 @@ SOURCES = {
         "alpha lipoproteins of 3 or more, and family history. Printed in Edwards and Havranek "
         "(1985), Biometrika 72, 339-351."
     ),
+    "big_sandy": (
+        "Annual peaks in cubic feet a second of the Big Sandy River at Bruceton, Tennessee, gauged "
+        "from 1930 to 1973, with the three floods above 18,000 of 1890 to 1929. From the US "
+        "Geological Survey, as in the manual of its PeakFQ program; public domain."
+    ),
     "carcinoma": (
         "Whether each of seven pathologists saw carcinoma of the cervix on 118 slides, as cells. "
         "From Holmquist, McMahan and Williams (1967); printed in Agresti (2002), Categorical Data "
         "Analysis."
+    ),
+    "catchments": (
+        "35 simulated annual floods, in m3/s and hm3, at each of twelve sites in two regions."
     ),
     "clinic": (
         "Simulated yearly visits of 120 patients with a chronic disease, whose course is calm or "
@@ -84,6 +95,7 @@ SOURCES = {
         "600 simulated people with six SNPs, of which one acts mostly in smokers. No real person "
         "is in it."
     ),
+    "dam_inflows": "45 simulated annual floods of one site: the peak in m3/s and the volume in hm3.",
     "exports": (
         "Simulated export values of 80 invented countries and 60 products, in a long table. The "
         "products are headings of the Harmonized System, under short names of our own."
@@ -138,6 +150,7 @@ SOURCES = {
         "Weeks in remission of 42 children with acute leukaemia, on 6-mercaptopurine or placebo. "
         "From Freireich et al. (1963); printed in Gehan (1965), Biometrika 52, 203-223."
     ),
+    "river": "25 simulated years of daily flows in m3/s, with most floods in late autumn.",
     "spondylitis": (
         "ASAS20 responders in ankylosing spondylitis: the placebo arms of eight earlier trials, "
         "and a trial of secukinumab that borrowed from them. The counts are those of the R package "
@@ -163,7 +176,10 @@ SOURCES = {
 _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
     "adverts": adverts,
     "antibodies": antibodies,
+    "catchments": catchments,
     "clinic": clinic,
+    "dam_inflows": dam_inflows,
+    "river": river,
     "cohort": cohort,
     "haplotypes": haplotypes,
     "loci": loci,

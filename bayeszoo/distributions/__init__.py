@@ -1,5 +1,6 @@
 """PyMC distributions that PyMC lacks."""
 
+from bayeszoo.distributions.arrivals import Arrivals
 from bayeszoo.distributions.assay import Assay, LogAssay
 from bayeszoo.distributions.belief_rows import BeliefRows
 from bayeszoo.distributions.buffet import Buffet
@@ -11,6 +12,14 @@ from bayeszoo.distributions.counts import Counts, LogLoadings
 from bayeszoo.distributions.curve_mixture import Basis, CurveMixture
 from bayeszoo.distributions.dag import DAG
 from bayeszoo.distributions.event_tokens import EventTokens, Seating
+from bayeszoo.distributions.extremes import (
+    GenExtreme,
+    GenLogistic,
+    GenPareto,
+    LogPearsonIII,
+    TwoComponentGumbel,
+)
+from bayeszoo.distributions.floored import FlooredNormal
 from bayeszoo.distributions.gaussian_mixture import GaussianMixture
 from bayeszoo.distributions.hidden_graphs import CascadingIBP, IndianChefs
 from bayeszoo.distributions.hidden_layers import HiddenLayers
@@ -46,6 +55,7 @@ from bayeszoo.distributions.wait_mixture import WaitMixture
 
 __all__ = [
     "DAG",
+    "Arrivals",
     "Assay",
     "Basis",
     "BeliefRows",
@@ -63,8 +73,12 @@ __all__ = [
     "EdgeLabels",
     "Edges",
     "EventTokens",
+    "FlooredNormal",
     "GappedRows",
     "GaussianMixture",
+    "GenExtreme",
+    "GenLogistic",
+    "GenPareto",
     "HiddenLayers",
     "IndianChefs",
     "Interactions",
@@ -75,6 +89,7 @@ __all__ = [
     "LogGamma",
     "LogLinear",
     "LogLoadings",
+    "LogPearsonIII",
     "LogitBinomial",
     "LogitMultinomial",
     "LowRankNormal",
@@ -98,6 +113,7 @@ __all__ = [
     "Tallies",
     "ThreeParameterBuffet",
     "TiedRows",
+    "TwoComponentGumbel",
     "WaitMixture",
     "leading_weights",
     "stick_weights",

@@ -1,0 +1,1 @@
+"""A flood's passage through a reservoir."""

@@ -1,0 +1,1 @@
+"""Annual maxima: their records, laws and design floods."""

@@ -1,0 +1,1 @@
+"""Floods over a threshold, through the year."""

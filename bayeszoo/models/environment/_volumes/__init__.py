@@ -1,0 +1,1 @@
+"""Floods by peak and volume, and what they do to a reservoir."""
