@@ -1,0 +1,1 @@
+"""Sums of Gaussian fields in space and time, integrated out by a Kalman filter."""

@@ -1,0 +1,1 @@
+"""What `downscaler` needs beside its graph."""
