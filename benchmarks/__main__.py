@@ -482,6 +482,22 @@ def genetics(asthma: Path | None = None, hapmap: Path | None = None, positions: 
 
 
 @app.command
+def floods():
+    """flood_frequency at one site beside Stan, whose folder CMDSTAN names."""
+    from benchmarks import floods
+
+    floods.peer()
+
+
+@app.command
+def floods_country(maxima: Path, catchments: Path):
+    """One regional fit of the two tables of nsRFA's FEH1000."""
+    from benchmarks import floods
+
+    floods.country(maxima, catchments)
+
+
+@app.command
 def layers(*, pbc: bool = True):
     """deep_dynamic_network beside hmmlearn, and on the study of primary biliary cirrhosis."""
     from benchmarks import layers

@@ -1,17 +1,15 @@
 """`population_pk`: beside Stan and JAGS, on other drugs, and at size."""
 
 import os
-import shutil
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayeszoo as bz
 from bayeszoo.datasets import neonates
+from benchmarks import stan
 from benchmarks.peers import race
 from benchmarks.samplers import Run, r_script, timed
 from tests.pk_studies import STUDIES
@@ -21,32 +19,16 @@ TIMES_THE_BEST_PEER, MOST_SECONDS = 2, 600
 _COMMON = {"cores": 1, "random_seed": 1, "progressbar": False}
 
 
-def _by_children(call):
-    before = sum(os.times()[2:4])
-    return call(), sum(os.times()[2:4]) - before
-
-
 def _stan(rows, centred):
-    from cmdstanpy import CmdStanModel
-
     own, measured = rows.groupby("id").first(), rows["y"].notna()
     data = {"events": len(rows), "subjects": len(own), "levels": int(measured.sum())}
     data |= {"subject": rows["id"], "measured": measured.cumsum() * measured, "dose": rows["dose"]}
     data |= {"gap": rows.groupby("id")["time"].diff().fillna(0), "y": rows["y"][measured]}
     data |= {"weight": own["weight"], "low": own["low"], "centred": centred}
-    with tempfile.TemporaryDirectory() as folder:
-        file = shutil.copy(Path(__file__).with_name("pk.stan"), folder)
-        fast = {"stanc_options": {"O1": True}, "cpp_options": {"STAN_NO_RANGE_CHECKS": True}}
-        model, compiling = _by_children(lambda: CmdStanModel(stan_file=file, **fast))
-        start = {"log_cl": np.log(0.005), "log_v": 0.0, "omega": [0.3, 0.3], "sigma": 0.3}
-        start |= {"a": [centred * start["log_cl"]] * len(own), "b": [0.0] * len(own), "shift": 0.0}
-        settings = {"iter_warmup": 500, "iter_sampling": 2000, "seed": 1, "show_progress": False}
-        settings |= {"chains": 4, "parallel_chains": 1}
-        run, seconds = _by_children(
-            lambda: model.sample(data, inits=start, output_dir=folder, **settings)
-        )
-        judged = run.stan_variable("judged").reshape(4, 2000, -1)
-    return Run(judged[..., :-1], judged[..., -1], seconds, compiling)
+    start = {"log_cl": np.log(0.005), "log_v": 0.0, "omega": [0.3, 0.3], "sigma": 0.3}
+    start |= {"a": [centred * start["log_cl"]] * len(own), "b": [0.0] * len(own), "shift": 0.0}
+    with stan.compiled("pk.stan") as sample:
+        return sample(data, 2000, start)
 
 
 def compare():

@@ -95,7 +95,7 @@ SOURCES = {
         "600 simulated people with six SNPs, of which one acts mostly in smokers. No real person "
         "is in it."
     ),
-    "dam_inflows": "45 simulated annual floods of one site: the peak in m3/s and the volume in hm3.",
+    "dam_inflows": "45 simulated annual floods of one site: peaks in m3/s and volumes in hm3.",
     "exports": (
         "Simulated export values of 80 invented countries and 60 products, in a long table. The "
         "products are headings of the Harmonized System, under short names of our own."

@@ -66,9 +66,23 @@ class Sites(NamedTuple):
         else:
             shapes = [shape[region] if shape.ndim else shape for shape in shapes]
             cv_sd, floor = pm.HalfNormal("cv_sd", 0.3), self.floor(mu, shapes) - size
-            z = FlooredNormal("cv_z", 0, 1, (floor - centre[region]) / cv_sd, dims="site")
-            log_cv = centre[region] + cv_sd * z
+            # This is log_cv ~ Normal(centre, cv_sd), centred as far as a site's data outweigh it.
+            own = self._own_weights(region)
+            shift, stretch = (1 - own) * centre[region], cv_sd ** (1 - own)
+            mean, floor = own * centre[region], (floor - shift) / stretch
+            log_cv = shift + stretch * FlooredNormal("cv_z", mean, cv_sd**own, floor, dims="site")
         return [mu, pm.Deterministic("sigma", pt.exp(size + log_cv), dims="site"), *shapes]
+
+    def _own_weights(self, region: np.ndarray) -> np.ndarray:
+        """Roughly how much of each site's log CV its own peaks decide."""
+        by_site = self.record.peaks.groupby("site")[UPPER]
+        sites = by_site.agg(["std", "mean", "size"]).reindex(range(len(region)))
+        logs, noise = (
+            np.log(sites["std"].where(sites["std"] > 0) / sites["mean"]),
+            0.8 / sites["size"],
+        )
+        between = (logs - logs.groupby(region).transform("mean")).var() - noise.mean()
+        return (between / (between + noise)).fillna(0).to_numpy() if between > 0 else 0.0 * region
 
     def _mixed(self, by_region: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         """The sites' own shapes from a mixture over regions, and its log weights given those."""

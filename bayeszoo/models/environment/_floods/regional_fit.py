@@ -30,6 +30,7 @@ from bayeszoo.models.environment._floods.record import (
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
+_WHOLE = {"site_year": False, "site": True}  # by unit, whether a whole site is left out
 _SHOWN = 10  # sites
 _SITE_DRAWS = 1000
 _WIDER = 1.3  # than a site's posterior, so that the nodes serve every draw
@@ -113,7 +114,7 @@ class RegionalFloodFit(FloodFit):
     def ungauged(
         self, sites: Any, periods: Any = PERIODS, *, random_seed: Any = None
     ) -> xr.DataArray:
-        """The return levels of new sites, from a row each with their area, covariates and region."""
+        """The return levels of new sites, from a row each with its area, covariates and region."""
         sites, periods, rng = self.new_rows(sites), return_periods(periods), generator(random_seed)
         units.check_size("The return levels", self.idata["posterior"], len(sites) * len(periods))
         levels = []
@@ -137,7 +138,7 @@ class RegionalFloodFit(FloodFit):
         return pd.concat(tables, names=["region", "period"])
 
     def regions(self) -> pd.DataFrame:
-        """Each site's region. If they were found, also its mean chance of being with its fellows."""
+        """Each site's region. If it was found, also the chance of being with its fellows."""
         if not self._found:
             member, names = regions_of(self._sites, self._settings)
             return pd.DataFrame({"region": names[member]}, self.record.sites)
@@ -167,8 +168,8 @@ class RegionalFloodFit(FloodFit):
         levels = self.quantities()["level_100"].to_numpy()[..., :_SHOWN]
         levels, sites = levels.reshape(-1, levels.shape[-1]), self.record.sites
         sentences = [
-            f"{self._record_in_words()}, at {len(sites):,} sites. Within a region, the log of their "
-            f"relative spread has an sd of {self._variable('cv_sd').mean():.2f}.",
+            f"{self._record_in_words()}, at {len(sites):,} sites. Within a region, the log of "
+            f"their relative spread has an sd of {self._variable('cv_sd').mean():.2f}.",
             "Sites are taken as independent. Where they share storms, intervals are too narrow.",
             "The 100-year floods" + f" of the first {_SHOWN} sites" * (len(sites) > _SHOWN) + ":",
         ]
@@ -177,8 +178,6 @@ class RegionalFloodFit(FloodFit):
 
     def _site_terms(self, at: np.ndarray) -> Iterator[np.ndarray]:
         """Each site's log likelihood with its own effects integrated out, by (1, draw, 1)."""
-        if self.name != "flood_frequency":
-            raise InputError(f"{self.name} leaves out years, not sites.")
         rows = self.record.years.groupby("site").indices
         for site, prior in enumerate(self._priors(self._sites, at)):
             size, years = prior.sds.shape[1], self.record.years.iloc[rows[site]]
@@ -211,7 +210,7 @@ class RegionalFloodFit(FloodFit):
     def scored(self, unit: str = "site_year") -> tuple[str, list[bytes]]:
         """See `Fit.scored`."""
         measure, digest = super().scored()
-        return choose("unit", unit, {"site_year": measure, "site": "each site"}), digest
+        return "each site" if choose("unit", unit, _WHOLE) else measure, digest
 
     def _by_whole_sites(self, criterion: Any) -> "ELPDData":
         at, sites = evenly(len(self._laws.arrays[0]), _SITE_DRAWS), plain_labels(self.record.sites)
@@ -220,10 +219,10 @@ class RegionalFloodFit(FloodFit):
 
     def loo(self, unit: str = "site_year") -> "ELPDData":
         """Leave out a site-year, or a whole "site", which judges ungauged prediction."""
-        self.scored(unit)
-        return self._by_whole_sites(criteria.loo) if unit == "site" else super().loo()
+        whole = choose("unit", unit, _WHOLE)
+        return self._by_whole_sites(criteria.loo) if whole else super().loo()
 
     def waic(self, unit: str = "site_year") -> "ELPDData":
         """With the units of `loo`."""
-        self.scored(unit)
-        return self._by_whole_sites(criteria.waic) if unit == "site" else super().waic()
+        whole = choose("unit", unit, _WHOLE)
+        return self._by_whole_sites(criteria.waic) if whole else super().waic()

@@ -179,7 +179,7 @@ class SeasonFit(Fit):
         return Events.of(as_rows(days, self.options), self.options)
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
-        """A year's count of floods, with any year effect integrated out, and their days and peaks."""
+        """A year's count, with any year effect integrated out, and its floods' days and peaks."""
         events = self._events_of(rows)
         units.check_size("The log likelihood", posterior, len(events.floods))
         terms = self.process.log_likelihood(events, self._positions(posterior))
@@ -218,7 +218,7 @@ class SeasonFit(Fit):
         raise InputError(f"{self.name} makes no forecasts in time; compare it by LOO.")
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
-        """Each water year's `count` of floods on the rows' days, and its `largest` or the threshold."""
+        """By water year: the `count` of floods on the rows' days; the `largest` or threshold."""
         if rows is not None:
             rows = self.new_rows(rows).assign(**{self.options["outcome"]: 0.0})
         events, rng, count = self._events_of(rows), generator(random_seed), len(self.process.xi)

@@ -109,12 +109,12 @@ class VolumeFit(FloodFit):
         terms[:, known] += stats.norm.logpdf(logs, mean, sd) - logs
         return terms
 
-    def scored(self, **unit: str) -> tuple[str, list[bytes]]:
+    def scored(self) -> tuple[str, list[bytes]]:
         """See `Fit.scored`."""
         from bayeszoo.inference.comparison import fingerprints
 
         volumes = self.data[[self.options["volume"]]].to_numpy().T
-        return "each year's peak and volume", super().scored(**unit)[1] + fingerprints(volumes)
+        return "each year's peak and volume", super().scored()[1] + fingerprints(volumes)
 
     def _unknowns(self) -> dict[Any, float]:
         return super()._unknowns() | {self.options["volume"]: np.nan}
@@ -150,5 +150,8 @@ class VolumeFit(FloodFit):
     plot_peaks = FloodFit.plot
 
 
-class RegionalVolumeFit(VolumeFit, RegionalFloodFit):
+class RegionalVolumeFit(VolumeFit, RegionalFloodFit):  # type: ignore[misc]
     """The same across sites."""
+
+    def _by_whole_sites(self, criterion: Any) -> Any:
+        raise InputError(f"{self.name} leaves out years, not sites.")

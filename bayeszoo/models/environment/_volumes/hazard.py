@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
 from bayeszoo.datasets.columns import as_list
 from bayeszoo.errors import FitWarning, InputError, notify
@@ -99,13 +99,15 @@ class Hazard:
     def _curves(self) -> tuple[np.ndarray, np.ndarray]:
         """Levels up to the top, and their log return periods by (draw, level)."""
         dam = self.reservoir
-        spilling = dam.crest + (dam.top - dam.crest) * np.linspace(0, 1, _LEVELS) ** 1.5
+        spilling = dam.crest + (dam.top - dam.crest) * np.linspace(0, 1, _LEVELS) ** 2
         filling = np.linspace(dam.starts.min(), dam.crest, _LEVELS // 2)
         # Each start is an atom, from which the curve rises anew.
-        levels = np.unique([*filling, *spilling, *dam.starts, *np.nextafter(dam.starts, np.inf)])
-        levels = levels[(dam.starts.min() <= levels) & (levels <= dam.top)]
+        levels = np.unique(np.round([*filling, *spilling, *dam.starts, *dam.starts + 1e-6], 9))
+        levels = np.unique(np.clip(levels, dam.starts.min(), dam.top))
         chances = np.column_stack([self._chance(level) for level in levels])
-        return levels, np.maximum.accumulate(-np.log(np.maximum(chances, 1e-30)), 1)
+        logs = np.maximum.accumulate(-np.log(np.maximum(chances, 1e-30)), 1)
+        finer = np.append(np.linspace(levels[:-1], levels[1:], 8, endpoint=False).T, levels[-1])
+        return finer, interpolate.PchipInterpolator(levels, logs, axis=1)(finer)
 
     def _levels(self, periods: np.ndarray) -> np.ndarray:
         levels, logs = self._curves
@@ -174,8 +176,8 @@ class Hazard:
         held = np.ptp(np.interp([dam.crest, dam.crest + head], dam.levels, dam.storage))
         if (weeks := held * CUBIC_METRES[dam.unit] / (peak / 2) / 604_800) > _LONG:
             notify(
-                f"The reservoir takes some {weeks:,.0f} weeks to pass a flood, so the year's largest "
-                "peak need not be its worst event, and these levels may be too low."
+                f"The reservoir takes some {weeks:,.0f} weeks to pass a flood, so the year's "
+                "largest peak need not be its worst event, and these levels may be too low."
             )
 
     def plot(self, *, outflow: bool = False, ax: "Axes | None" = None) -> "Figure":

@@ -113,7 +113,7 @@ class Reservoir:
         return np.column_stack([levels, storage, self.outflow(levels)])
 
     def route(self, peak: float, volume: float) -> pd.DataFrame:
-        """By the hour, a flood of this peak and volume (in `unit`) with the first start and shape."""
+        """A flood of this peak and volume (in `unit`), with the first start and shape."""
         check_positive("peak", peak)
         check_positive("volume", volume)
         shape, size = self.inflows[0], CUBIC_METRES[self.unit]
