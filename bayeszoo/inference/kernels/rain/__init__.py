@@ -1,0 +1,1 @@
+"""Sums over the rain rate of a pixel."""

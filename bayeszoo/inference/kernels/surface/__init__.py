@@ -1,0 +1,1 @@
+"""Integrals over the two conductances of a land surface."""

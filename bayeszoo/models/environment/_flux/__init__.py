@@ -1,0 +1,1 @@
+"""The input and results of `heat_flux`."""
