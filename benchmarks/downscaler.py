@@ -1,4 +1,4 @@
-"""downscaler: a default fit of real monitors, held-out sites, and the time of an hourly forecast."""
+"""downscaler: a default fit of real monitors, held-out sites, and an hourly forecast's time."""
 
 import resource
 
@@ -42,7 +42,7 @@ def uncertainty(monitors):
     _fitted("uncertainty", monitors, mode="uncertainty", noise=2.0, **PM25)
 
 
-def hourly(sites=37, fitted=96, hours=24, modes=("difference", "level")):
+def hourly(sites=37, fitted=72, hours=24, modes=("difference", "level")):
     """Simulated ozone: fit some hours, then update and forecast hour by hour. The target is 1 s."""
     monitors, grid = air_quality(sites, fitted + hours + 3, hourly=True, gaps=0.03)
     hour = (monitors["time"] - monitors["time"].min()) // pd.Timedelta(hours=1)
@@ -71,9 +71,7 @@ def hourly(sites=37, fitted=96, hours=24, modes=("difference", "level")):
         table, seconds = timed(lambda live=live: live.map(grid, eight_hour=True))
         near = abs(grid["time"] - live.now + pd.Timedelta(minutes=30)) < pd.Timedelta(hours=4)
         error = table["mean"].to_numpy() - grid[near].groupby(["y", "x"])["truth"].mean()
-        print(
-            f"8-hour map of {len(table)} cells: {seconds:.2f} CPU s, RMSE {np.sqrt(np.mean(error**2)):.2f}"
-        )
+        print(f"8-hour map: {seconds:.2f} CPU s, RMSE {error.pow(2).mean() ** 0.5:.2f}")
         _show("forecasts", fit.backtest)
 
 

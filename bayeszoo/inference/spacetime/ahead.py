@@ -31,7 +31,7 @@ class Forecaster:
         self._noise = np.array([system.slots.variance for system in systems])[:, None]
 
     def _at(self, rows: Readings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Later rows' loadings on the state then, those on the state now, and those times excess."""
+        """Later rows' loadings on the state then and on the state now; and those times excess."""
         loadings = np.zeros((len(rows.steps), self._system.size))
         np.put_along_axis(loadings, self._system.slot(rows.place), rows.columns, 1)
         lags, which = np.unique(rows.steps - self.now, return_inverse=True)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
 from bayeszoo.inference.kernels.spacetime import kalman
@@ -30,7 +30,7 @@ def kriging(
     Its columns' products are what the known places explain of the new ones' correlation.
     """
     factor = np.linalg.cholesky(known + _JITTER * np.eye(len(known)))
-    whitener = solve_triangular(factor, np.eye(len(known)), lower=True, check_finite=False)
+    whitener = lapack.dtrtri(factor, lower=True)[0]
     explained = whitener @ cross
     return explained.T @ (whitener @ values), explained
 

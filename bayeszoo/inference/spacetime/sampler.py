@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import optimize, special, stats
 from threadpoolctl import threadpool_limits
 
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, notify
 from bayeszoo.inference.diagnostics import MIN_ESS, diagnose
 from bayeszoo.inference.graph import labelled
 from bayeszoo.inference.grid import PlacementError, effective_size
@@ -56,7 +56,7 @@ def _laplace(density: Density, size: int) -> tuple[np.ndarray, np.ndarray]:
         values = -density(np.vstack([z, z + 1e-5 * axes]))
         return values[0], (values[1:] - values[0]) / 1e-5
 
-    box = [(-4, 4)] * size
+    box = [(-5, 5)] * size
     options = {"maxfun": 150, "ftol": 1e-8, "gtol": 0.05, "maxcor": 30}
     mode = optimize.minimize(descent, np.zeros(size), jac=True, bounds=box, options=options).x
     i, j = np.triu_indices(size)
@@ -142,10 +142,9 @@ def walk(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return held
 
 
-def _sampled(
-    model: pm.Model, prior: Prior, draws: int, chains: int, rng: np.random.Generator
-) -> xr.DataTree | None:
+def _sampled(model: pm.Model, draws: int, chains: int, rng: np.random.Generator) -> xr.DataTree:
     """Runs that double in length, each with a better proposal, until the chains mix."""
+    prior = Prior.of(model)
     density, size = posterior_of(model, prior), prior.size
     proposal = (pool := _Pool(*_laplace(density, size))).first
     judged = chains > 1 and draws * chains >= 2.5 * MIN_ESS  # fewer draws are a quick look
@@ -163,7 +162,7 @@ def _sampled(
         kept = np.take_along_axis(z.reshape(chains, steps, size), held[..., None], 1)
         kept = kept[:, thin - 1 :: thin][:, -draws:]
         if (abs(kept) > _REACH).any():
-            break
+            raise PlacementError("The posterior lies beyond the priors' last quantiles.")
         values = prior.values(kept.reshape(-1, size))
         arrays = {rv.name: values[rv.name].reshape(chains, draws) for rv in model.free_RVs}
         posterior = labelled(model, arrays, ("chain", "draw")).assign_attrs(
@@ -174,7 +173,7 @@ def _sampled(
             return tree
         pool.add(z, log_weights)
         proposal, thin = pool.proposal(rng), 2 * thin
-    return None
+    raise PlacementError("The independence chains did not mix.")
 
 
 def independence(
@@ -183,14 +182,14 @@ def independence(
     """Metropolis with proposals fitted to the posterior; NUTS takes over if it does not mix."""
     if observed_fields(model) is None:
         raise InputError("Method 'independence' is for the modes 'level' and 'difference'.")
+    if not model.free_RVs:
+        return None
     try:
-        prior = Prior.of(model)
-    except PlacementError:
+        with threadpool_limits(1):
+            return _sampled(model, draws, chains, np.random.default_rng(random_seed))
+    except PlacementError as error:
+        notify(f"{error} NUTS takes over, which is many times slower.")
         return None
-    if not prior.size:
-        return None
-    with threadpool_limits(1):
-        return _sampled(model, prior, draws, chains, np.random.default_rng(random_seed))
 
 
 INDEPENDENCE = Method(

@@ -62,7 +62,7 @@ def _scored_steps(fit: "FusionFit", schedule: Schedule, horizon: int) -> np.ndar
 
 
 def lfo(fit: "FusionFit", schedule: Schedule, horizon: int, random_seed: Any) -> "ELPDData":
-    """Unlike `future.lfo`, the weights take a step's joint density, and the scores each row's own."""
+    """Unlike in `future.lfo`, a step's rows are dependent: the weights take their joint density."""
     steps, rng = _scored_steps(fit, schedule, horizon), generator(random_seed)
     scores, pareto_k = np.full((2, len(fit.data)), np.nan)
     replay, origins = _Replay(fit, steps[0] - horizon, rng), []
@@ -102,7 +102,7 @@ class _Ahead(ELPDDataFuture):
 
 
 def backtest(fit: "FusionFit", schedule: Schedule, horizon: int, random_seed: Any) -> pd.DataFrame:
-    """See `FusionFit.backtest`. Only sites with a reading at the origin count, as persistence needs."""
+    """See `FusionFit.backtest`. Persistence needs a reading at the origin, so all methods do."""
     steps, rng = _scored_steps(fit, schedule, horizon), generator(random_seed)
     design, data, sample = fit.design, fit.data, fit.sample
     replay, levels = _Replay(fit, steps[0] - 1, rng), design.levels(data)[:, 0]

@@ -16,7 +16,7 @@ from bayeszoo.inference.spacetime.filtering import System, Terms, log_density
 from bayeszoo.inference.spacetime.paths import root
 from bayeszoo.models.environment._downscaling import backtest, plots, rows, validation
 from bayeszoo.models.environment._downscaling.nowcast import Nowcast
-from bayeszoo.models.environment._downscaling.resolve import check_work
+from bayeszoo.models.environment._downscaling.resolve import check_places
 from bayeszoo.models.environment._downscaling.stations import StationFit
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class FusionFit(StationFit):
             if not len((sample := design.sample(table).readings()).rows):
                 return np.zeros(len(draws))
             network = sample.network()
-            check_work(0, len(network.places))
+            check_places(len(network.places))
             return np.array([log_density(terms, network) for terms in draws])
 
         with threadpool_limits(1):
@@ -103,7 +103,7 @@ class FusionFit(StationFit):
         return self.nowcast.map(grid, time, **options)
 
     def validate(self, folds: int = 5, *, random_seed: Any = 0) -> pd.DataFrame:
-        """RMSE, CRPS and coverage at held-out sites, beside simpler methods. Each fold refits twice."""
+        """RMSE, CRPS and coverage at held-out sites, beside simpler methods; two refits a fold."""
         return validation.validate(self, folds, random_seed)
 
     def backtest(
@@ -118,7 +118,7 @@ class FusionFit(StationFit):
     def lfo(
         self, start: Any = None, *, time: Any = None, horizon: int = 1, random_seed: Any = 0
     ) -> "ELPDData":
-        """Leave-future-out: each reading, or change, given those `horizon` or more steps earlier."""
+        """Leave-future-out: each reading, or change, given those `horizon` or more steps back."""
         return backtest.lfo(self, Schedule.of(self, start, time), horizon, random_seed)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:

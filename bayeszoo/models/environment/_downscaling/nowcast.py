@@ -18,7 +18,7 @@ from bayeszoo.inference.spacetime.paths import Targets, drawn
 from bayeszoo.models.environment._downscaling import maps, rebuilding, rows, tables
 from bayeszoo.models.environment._downscaling.design import Design, Sample
 from bayeszoo.models.environment._downscaling.rebuilding import Kriging, Levels
-from bayeszoo.models.environment._downscaling.resolve import check_work
+from bayeszoo.models.environment._downscaling.resolve import check_places
 
 MOST_JOINT = 500
 """Places in one joint draw. A map has no such limit."""
@@ -68,7 +68,7 @@ class Nowcast:
             )
         later.data = rows.joined(design, self.data, new)
         later._network = network = design.sample(later.data).readings().network()
-        check_work(0, len(network.places))
+        check_places(len(network.places))
         if not (same := np.array_equal(network.places, self._network.places)):
             vars(later).pop("_systems", None)
         if self._kept and not (same and self._kept[0].now < design.steps(new).min()):

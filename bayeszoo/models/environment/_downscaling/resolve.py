@@ -13,8 +13,8 @@ from bayeszoo.errors import InputError, check_count, check_positive, notify, som
 from bayeszoo.models.environment._downscaling import tables
 from bayeszoo.models.environment._downscaling.design import Design, steps
 
-MOST_SITES = 150
-MOST_READINGS = 500_000
+MOST_SITES = 100
+MOST_READINGS = 200_000
 MOST_WORK = 200_000_000
 """Readings times places squared, which the time of a fit goes by."""
 
@@ -22,14 +22,14 @@ MOST_COVARIATES = 20
 
 _FEWEST_PLACES, _FEWEST_READINGS = 3, 10
 _UNITS = 20  # a ratio of magnitudes that is no mere bias
-_GAIN = 0.1  # in correlation, from shifting the forecast
+_WARNED, _REFUSED = 0.02, 0.1  # gains in correlation from shifting the forecast
 _PAIRS = 100
 
 
-def check_units(values: pd.Series, reference: pd.Series, whose: str) -> None:
+def check_units(values: pd.Series, reference: pd.Series, whose: str, ratio: float) -> None:
     """Refuse values on another scale than their reference, as ppm are beside ppb."""
     own, other = values.abs().mean(), reference.abs().mean()
-    if own > _UNITS * other or 0 < own < other / _UNITS:
+    if own > ratio * other or 0 < own < other / ratio:
         raise InputError(
             f"Column {values.name!r} averages {own:.3g} and {whose} {other:.3g}, as if in other "
             "units, such as ppm and ppb; convert it, or fit with checks=False."
@@ -56,14 +56,14 @@ def _check_clock(table: pd.DataFrame, design: Design) -> None:
         return then - now if then - now > chance and then > chance else 0.0
 
     gains = {lag: gain(lag) for lag in [*hours, *-hours]}
-    if gains[lag := max(gains, key=gains.__getitem__)] > _GAIN / 5:
+    if gains[lag := max(gains, key=gains.__getitem__)] > _WARNED:
         message = (
             f"Column {design.outcome!r} follows {design.forecast!r} of {abs(lag) * step:g}"
             f"{' h' * dated} {'earlier' if lag > 0 else 'later'} better than that of its own time "
             f"(the correlation gains {gains[lag]:.2f}), as if their time zones differed; shift "
             "one, or fit with checks=False."
         )
-        if gains[lag] > _GAIN:
+        if gains[lag] > _REFUSED:
             raise InputError(message)
         notify(message)
 
@@ -136,13 +136,21 @@ def _check_mode(options: Mapping[str, Any]) -> None:
             raise InputError(f"mode='uncertainty' takes no option {name!r}.")
 
 
-def check_work(readings: int, places: int) -> None:
-    """Refuse more than the filter can do in reasonable time."""
-    if places > MOST_SITES or readings > MOST_READINGS or readings * places**2 > MOST_WORK:
+def check_places(places: int) -> None:
+    """Refuse more than the filters of all the draws have room for."""
+    if places > MOST_SITES:
         raise InputError(
-            f"There are {readings:,} readings at {places:,} places. The limits are {MOST_SITES} "
-            f"places, {MOST_READINGS:,} readings, and {MOST_WORK:,} for readings times places "
-            "squared; fit a shorter window or a smaller region."
+            f"There are monitors at {places:,} places, and the limit is {MOST_SITES}; fit one "
+            "region at a time."
+        )
+
+
+def _check_work(readings: int, places: int) -> None:
+    check_places(places)
+    if readings > (most := min(MOST_READINGS, MOST_WORK // places**2)):
+        raise InputError(
+            f"There are {readings:,} readings, and the limit at {places} places is {most:,}; fit "
+            "a shorter window."
         )
 
 
@@ -155,7 +163,7 @@ def _check_readings(table: pd.DataFrame, design: Design) -> None:
             f"Column {design.outcome!r} has {len(sample.rows)} {kind} at {places} places; at least "
             f"{_FEWEST_READINGS} at {_FEWEST_PLACES} are needed."
         )
-    check_work(len(sample.rows), places)
+    _check_work(len(sample.rows), places)
     check_varies(design.outcome, sample.values)
     if design.differenced:
         lone = table[design.outcome].notna().to_numpy(copy=True)
@@ -183,6 +191,8 @@ def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame,
     if given["grid"] is not None:
         table = tables.matched(table, given["grid"], options)
     table = tables.checked(table, options)
+    for name in (options["x"], options["y"]) if options["checks"] else ():
+        tables.refuse_fills(table[name])
     options = _chosen(table, options)
     cells = table[options["time"]]
     tables.check_sites(table, options, steps(cells, cells.min(), options["step"]))
@@ -190,6 +200,6 @@ def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame,
         check_varies(name, table[name].to_numpy())
     _check_readings(table, design := Design(table, options))
     if options["checks"] and design.forecast is not None:
-        check_units(table[design.forecast], table[design.outcome], repr(design.outcome))
+        check_units(table[design.forecast], table[design.outcome], repr(design.outcome), _UNITS)
         _check_clock(table, design)
     return table, options

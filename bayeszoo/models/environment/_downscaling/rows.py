@@ -15,6 +15,7 @@ from bayeszoo.models.environment._downscaling.design import Design
 from bayeszoo.models.environment._downscaling.resolve import check_units
 
 _ENOUGH = 3  # rows, to judge their units
+_UNITS = 200  # looser than for a fit, since a wildfire's hour is far above the mean
 
 
 def _located(design: Design, sites: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -59,7 +60,7 @@ def read(
     )
     for name in (design.outcome, design.forecast) if options["checks"] else ():
         if name is not None and table[name].count() >= _ENOUGH:
-            check_units(table[name], data[name], "the fitted rows")
+            check_units(table[name], data[name], "the fitted rows", _UNITS)
     return table
 
 

@@ -65,7 +65,7 @@ class StationFit(Fit):
         return self.thinned()
 
     def site_terms(self, posterior: xr.Dataset, new: pd.DataFrame) -> np.ndarray:
-        """By (draw, site), the log density of a site's rows in `new` given the other fitted rows."""
+        """By (draw, site), the log density of its rows in `new`, given the other fitted rows."""
         raise NotImplementedError
 
     @cached_property

@@ -36,7 +36,7 @@ def roles(options: Mapping[str, Any]) -> list[str]:
     return [options[key] for key in ("site", "x", "y", "time", "outcome")] + predictors(options)
 
 
-def _refuse_fills(cells: pd.Series) -> None:
+def refuse_fills(cells: pd.Series) -> None:
     """A code for "missing" is told from a real 999 by lying far from the column's other values."""
     values = cells.to_numpy()
     coded = np.isin(values, _FILLS) | (abs(values) > _HUGE)
@@ -47,7 +47,7 @@ def _refuse_fills(cells: pd.Series) -> None:
     if coded.any():
         raise InputError(
             f"Column {cells.name!r} seems to hold a code for a missing value: "
-            f"{first_row(coded, cells)}. Leave such cells empty."
+            f"{first_row(coded, cells)}. Leave such cells empty, or fit with checks=False."
         )
 
 
@@ -82,7 +82,8 @@ def checked(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
     own.insert(0, site, names[codes].array)
     for name in [outcome, *predictors(options)]:
         own[name] = numbers(table, name) if name == outcome else complete_numbers(table, name)
-        _refuse_fills(own[name])
+        if options["checks"]:
+            refuse_fills(own[name])
         rooted = options["transform"] == "sqrt" and name in (outcome, options["forecast"])
         if rooted and (negative := own[name] < 0).any():
             raise InputError(
