@@ -32,7 +32,11 @@ def peer():
                 fit, seconds = timed(partial(call, draws=draws, random_seed=1))
                 judged = np.dstack(list(fit.quantities().values()))
                 ours = Run(judged[..., :-1], judged[..., -1], seconds)
-                race(ours, {"Stan": (None, partial(sample, data, draws))}, TARGET)
+                peers = {
+                    form: (None, partial(sample, data | {"walled": walled}, draws))
+                    for walled, form in enumerate(["Stan", "Stan, with sigma's bound"])
+                }
+                race(ours, peers, TARGET)
 
 
 def country(maxima, catchments):

@@ -1,8 +1,9 @@
-// flood_frequency at one site, under its default priors, with sigma kept above its wall.
+// flood_frequency at one site, under its default priors, with or without sigma's bound.
 data {
   int years;
   vector[years] peak;
   real middle;
+  int walled;
 }
 transformed data {
   real s = sd(peak);
@@ -13,7 +14,7 @@ transformed data {
 parameters {
   real<lower=-0.5, upper=0.5> xi;
   real mu;
-  real<lower=max([0, -xi * (top - mu), xi * (mu - bottom)])> sigma;
+  real<lower=walled * max([0, -xi * (top - mu), xi * (mu - bottom)])> sigma;
 }
 model {
   vector[years] y = log1p((z - mu) * (xi / sigma)) / xi;

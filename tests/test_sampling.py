@@ -249,3 +249,11 @@ def test_a_textbook_vague_prior(rows):
     assert np.median(np.take_along_axis(draws["tau"].values, heaviest, -1)) == pytest.approx(
         1 / y.var(), rel=0.2
     )
+
+
+@pytest.mark.slow
+def test_nuts_does_not_start_high_on_a_wall():
+    with pm.Model() as model:
+        pm.Potential("wall", -pm.math.exp(200 * abs(pm.Normal("x", shape=3))).sum())
+    drawn = bz.sample(model, 200, tune=200, random_seed=1)["posterior"]["x"]
+    assert abs(drawn).max() < 0.02

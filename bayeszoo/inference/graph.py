@@ -9,8 +9,9 @@ import pymc as pm
 import pytensor
 import xarray as xr
 from pytensor.compile.mode import FAST_COMPILE, Mode
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import _vectorize_node, _vectorize_not_needed, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.link.vm import VMLinker
 from pytensor.scalar.basic import Second
@@ -34,6 +35,9 @@ INTERPRETED = Mode(_Interpreter(use_cloop=False, c_thunks=False), optimizer=None
 
 LIGHTLY_REWRITTEN = Mode(INTERPRETED.linker, FAST_COMPILE.provided_optimizer)
 """The same after the rewrites that PyMC's own functions rely on."""
+
+# A Deterministic is a view, which PyTensor would otherwise take draw by draw in a Python loop.
+_vectorize_node.register(ViewOp, _vectorize_not_needed)
 
 
 def data_with_gaps(name: str, values: np.ndarray, dims: Sequence[str]) -> Variable:

@@ -11,6 +11,9 @@ from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 from bayeszoo.inference.chains import Trace, Watch
 from bayeszoo.inference.graph import Point
 
+_FARTHEST = 1000  # a start's log density, over that of the model's own initial point
+_HALVINGS = 20
+
 
 def reproducibly() -> Any:
     """A context for compiling. With fast maths, cold and cached code round differently."""
@@ -27,7 +30,8 @@ class Nuts:
             gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
             self._function = pm.compile([flat], [logp, gradient], trust_input=True)
             self._size = len(self._flat(point))
-            self._function(self._flat(point))
+            self._home = self._flat(point)
+            self._least = _FARTHEST * min(self._logp(self._home)[0], -100)
 
     def _flat(self, point: Point) -> np.ndarray:
         return np.concatenate([np.ravel(point[name]) for name in self._shapes], dtype=float)
@@ -35,6 +39,14 @@ class Nuts:
     def _logp(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         logp, gradient = self._function(position)
         return float(logp), np.ascontiguousarray(gradient)
+
+    def _within_reach(self, position: np.ndarray) -> np.ndarray:
+        """A start drawn in from a wall so high that rounding would stall the step size."""
+        for _ in range(_HALVINGS):
+            if not self._logp(position)[0] < self._least:
+                break
+            position = (position + self._home) / 2
+        return position
 
     def run(
         self,
@@ -58,7 +70,7 @@ class Nuts:
             [np.dtype(float)],
             [(self._size,)],
             ["position"],
-            make_initial_point_fn=lambda seed: self._flat(start(seed % 2**32)),
+            make_initial_point_fn=lambda seed: self._within_reach(self._flat(start(seed % 2**32))),
         )
         # One thread: every gradient is a Python call into one function.
         running = nutpie.sample(

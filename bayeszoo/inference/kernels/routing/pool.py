@@ -25,7 +25,7 @@ def _pass(
 ) -> float:
     """The highest level, or infinity past the table. Each step's state goes into `states`."""
     step = seconds / (shape.sum() - (shape[0] + shape[-1]) / 2)
-    at = min(np.searchsorted(table[:, 0], start, side="right"), len(table) - 1) - 1
+    at = int(np.searchsorted(table[:-1, 0], start, side="right")) - 1
     share = (start - table[at, 0]) / (table[at + 1, 0] - table[at, 0])
     highest = start
     for now in range(len(shape)):

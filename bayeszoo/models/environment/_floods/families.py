@@ -19,10 +19,11 @@ type FamilyName = Literal["gev", "gumbel", "glo", "lp3", "tcev"]
 
 
 class Shape(NamedTuple):
-    """A shape parameter, with its prior and the sd between regions."""
+    """A shape parameter, with its prior, a value typical of that, and the sd between regions."""
 
     name: str
     prior: Callable[[str], Tensor]
+    typical: float
     between: float
 
 
@@ -62,7 +63,7 @@ class Family(NamedTuple):
         return mu * pt.exp(log_factor), sigma * pt.exp(log_factor), *self.arguments(*shapes)
 
 
-_XI = Shape("xi", tail_prior, 0.1)
+_XI = Shape("xi", tail_prior, 0.1, 0.1)
 
 FAMILIES = {
     "gev": Family("generalised extreme-value", GenExtreme, (_XI,), wall=1),
@@ -71,7 +72,7 @@ FAMILIES = {
     "lp3": Family(
         "log-Pearson III",
         LogPearsonIII,
-        (Shape("skew", lambda name: pm.Normal(name, 0, 0.55), 0.3),),
+        (Shape("skew", lambda name: pm.Normal(name, 0, 0.55), 0, 0.3),),
         wall=0.5,
         logged=True,
     ),
@@ -79,8 +80,8 @@ FAMILIES = {
         "two-component extreme-value",
         TwoComponentGumbel,
         (
-            Shape("log_rare", lambda name: pm.Normal(name, np.log(0.2), 0.8), 0.4),
-            Shape("log_wider", lambda name: pm.Normal(name, np.log(2), 0.6), 0.3),
+            Shape("log_rare", lambda name: pm.Normal(name, np.log(0.2), 0.8), -1.6, 0.4),
+            Shape("log_wider", lambda name: pm.Normal(name, np.log(2), 0.6), 0.7, 0.3),
         ),
         lambda log_rare, log_wider: (pt.exp(log_rare), 1 + pt.exp(log_wider)),
     ),

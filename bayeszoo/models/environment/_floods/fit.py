@@ -118,7 +118,7 @@ class FloodFit(Fit):
 
     def _along(self, laws: Laws, count: int) -> Laws:
         """With a last axis to be filled by so many values."""
-        units.check_size("The result", self.idata["posterior"], count * len(self.record.sites))
+        units.check_size("The result", self._kept_draws, count * len(self.record.sites))
         return laws[..., None]
 
     def return_levels(self, periods: Any = PERIODS, *, year: float | None = None) -> xr.DataArray:
@@ -146,9 +146,9 @@ class FloodFit(Fit):
             check_positive(name, value)
         if self._settings["trend"]:
             later = self.record.latest + 1 + np.arange(years)
-            safe = 1.0
+            safe = np.ones(())
             for year in later:
-                safe *= self._along(self.laws(year), len(flows)).below(flows)
+                safe = safe * self._along(self.laws(year), len(flows)).below(flows)
         else:
             safe = self._along(self._laws, len(flows)).below(flows) ** years
         return self._by_site(1 - safe, flow=flows).rename("risk")
@@ -270,7 +270,7 @@ class FloodFit(Fit):
         if rows is not None:
             rows = self.new_rows(rows).drop(columns=list(BOUNDS), errors="ignore")
             years = self._years(self._site_years(rows.assign(**self._unknowns())))
-        units.check_size("The predictions", self.idata["posterior"], len(years))
+        units.check_size("The predictions", self._kept_draws, len(years))
         laws = self._year_laws(years, slice(None))
         drawn = self._drawn(laws, years, generator(random_seed))
         coords = {self.unit: plain_labels(years.index)}
@@ -344,7 +344,7 @@ class FloodFit(Fit):
         """Each site's number of gauged years, their mean, and their L-moment ratios."""
         from bayeszoo.models.environment._floods.moments import l_moments
 
-        years = self.record.years[self.data[THRESHOLD].isna()]
+        years = self.record.years.query("gauged")
         table = l_moments(years[years[LOWER] == years[UPPER]].groupby("site")[UPPER])
         return table.set_axis(self.record.sites[table.index])
 
@@ -367,5 +367,5 @@ def design_table(laws: Laws, periods: np.ndarray) -> pd.DataFrame:
         return brentq(surplus, low, high, rtol=1e-6) if surplus(low) * surplus(high) < 0 else low
 
     table = {"median": np.median(levels, 0)} | band(levels)
-    table["predictive"] = [predictive(*pair) for pair in zip(periods, levels.T, strict=True)]
+    table["predictive"] = np.array(list(map(predictive, periods, levels.T)))
     return pd.DataFrame(table, pd.Index(periods, name="period"))

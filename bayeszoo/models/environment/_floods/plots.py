@@ -33,7 +33,8 @@ def plotting_positions(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray
 def draw_band(ax: Axes, x: np.ndarray, draws: np.ndarray, label: str, colour: Any) -> None:
     """The median of (draw, x), in its 89% interval."""
     with np.errstate(invalid="ignore"):  # some draws may be off the scale
-        ax.fill_between(x, *band(draws).values(), color=colour, alpha=0.2, linewidth=0)
+        low, high = band(draws).values()
+    ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
     ax.plot(x, np.median(draws, 0), color=colour, label=label)
 
 

@@ -8,10 +8,14 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
+from scipy import stats
 
 from bayeszoo.distributions.floored import FlooredNormal, least_log_scale, log_sum
 from bayeszoo.models.environment._floods.families import Family
+from bayeszoo.models.environment._floods.laws import Laws
 from bayeszoo.models.environment._floods.record import LOWER, UPPER, Record
+
+_CHANCES = np.linspace(0, 1, 201)[1:-1]
 
 
 class Sites(NamedTuple):
@@ -66,23 +70,29 @@ class Sites(NamedTuple):
         else:
             shapes = [shape[region] if shape.ndim else shape for shape in shapes]
             cv_sd, floor = pm.HalfNormal("cv_sd", 0.3), self.floor(mu, shapes) - size
-            # This is log_cv ~ Normal(centre, cv_sd), centred as far as a site's data outweigh it.
-            own = self._own_weights(region)
-            shift, stretch = (1 - own) * centre[region], cv_sd ** (1 - own)
-            mean, floor = own * centre[region], (floor - shift) / stretch
-            log_cv = shift + stretch * FlooredNormal("cv_z", mean, cv_sd**own, floor, dims="site")
+            # This is log_cv ~ Normal(centre, cv_sd). It is sampled in the units of its rough
+            # posterior, which leaves no funnel whether the prior or the data are the sharper.
+            guess, noise = self._guesses()
+            weight = cv_sd**2 / (cv_sd**2 + noise)
+            pull, unit = weight * (guess - centre[region]), pt.sqrt(weight * noise)
+            floor = (floor - centre[region] - pull) / unit
+            z = FlooredNormal("cv_z", -pull / unit, cv_sd / unit, floor, dims="site")
+            log_cv = centre[region] + pull + unit * z
         return [mu, pm.Deterministic("sigma", pt.exp(size + log_cv), dims="site"), *shapes]
 
-    def _own_weights(self, region: np.ndarray) -> np.ndarray:
-        """Roughly how much of each site's log CV its own peaks decide."""
-        by_site = self.record.peaks.groupby("site")[UPPER]
-        sites = by_site.agg(["std", "mean", "size"]).reindex(range(len(region)))
-        logs, noise = (
-            np.log(sites["std"].where(sites["std"] > 0) / sites["mean"]),
-            0.8 / sites["size"],
-        )
-        between = (logs - logs.groupby(region).transform("mean")).var() - noise.mean()
-        return (between / (between + noise)).fillna(0).to_numpy() if between > 0 else 0.0 * region
+    def _guesses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each site's log CV by matching its gauged L-moments, and that estimate's variance."""
+        family, gauged = self.family, self.record.peaks.query("gauged")
+        standard = Laws.of(family, 10.0, 1.0, *(shape.typical for shape in family.shapes))
+        mean, scale = stats.lmoment(family.scale_of(standard.quantile(_CHANCES)), [1, 2])
+        guess, noise = np.full(len(self.record.sites), -1.0), np.full(len(self.record.sites), 10.0)
+        for site, peaks in gauged.groupby("site")[UPPER]:
+            if peaks.nunique() > 2:
+                own = stats.lmoment(family.scale_of(peaks.to_numpy()), [1, 2])
+                sigma = own[1] / scale
+                mu = 1.0 if family.logged else max(own[0] - sigma * (mean - 10), sigma / 3)
+                guess[site], noise[site] = np.log(sigma / mu), 0.6 / len(peaks)
+        return guess, noise
 
     def _mixed(self, by_region: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         """The sites' own shapes from a mixture over regions, and its log weights given those."""

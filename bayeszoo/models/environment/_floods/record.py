@@ -38,7 +38,8 @@ def years_of(table: pd.DataFrame, options: Mapping[str, Any], latest: float) -> 
     peaks = table[options["outcome"]]
     years = pd.DataFrame({name: peaks.fillna(table[name]) for name in (LOWER, UPPER)})
     years["centuries"] = (table[options["time"]] - latest) / 100 if options["trend"] else 0.0
-    years["historical"] = 1.0 * table[THRESHOLD].notna() * bool(options["rating_sd"])
+    years["gauged"] = table[THRESHOLD].isna()
+    years["historical"] = 1.0 * ~years["gauged"] * bool(options["rating_sd"])
     return years
 
 

@@ -116,7 +116,7 @@ class RegionalFloodFit(FloodFit):
     ) -> xr.DataArray:
         """The return levels of new sites, from a row each with its area, covariates and region."""
         sites, periods, rng = self.new_rows(sites), return_periods(periods), generator(random_seed)
-        units.check_size("The return levels", self.idata["posterior"], len(sites) * len(periods))
+        units.check_size("The return levels", self._kept_draws, len(sites) * len(periods))
         levels = []
         for log_weights, means, sds in self._priors(sites):
             region = np.argmax(log_weights + rng.gumbel(size=log_weights.shape), 1)

@@ -94,7 +94,9 @@ class SeasonFit(Fit):
             [self._level(name, period, self.process.allowed(period), days) for period in periods]
             for name, days in seasons.items()
         ]
-        return self._by_draw(np.moveaxis(levels, -1, 0), season=list(seasons), period=periods)
+        return self._by_draw(
+            np.moveaxis(np.array(levels), -1, 0), season=list(seasons), period=periods
+        )
 
     def design_floods(
         self,

@@ -30,7 +30,7 @@ def as_rows(days: pd.Series, options: Mapping[str, Any]) -> pd.DataFrame:
 
 def _watched(peaks: pd.Series, observed: Any) -> pd.Series:
     """A list of peaks as a series, with 0 on the other days that were observed."""
-    ends = pd.DataFrame({"observed": np.ravel(as_list(observed))})
+    ends = pd.DataFrame({"observed": np.array(as_list(observed)).ravel()})
     dates = series.instants(ends, "observed").normalize() if len(ends) else ()
     if not len(ends) or len(ends) % 2 or not pd.Index(dates).is_monotonic_increasing:
         raise InputError(

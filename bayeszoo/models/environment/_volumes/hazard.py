@@ -164,7 +164,8 @@ class Hazard:
     def spillways(self, lengths: Any, periods: Any = PERIODS) -> pd.DataFrame:
         """The predictive levels under spillways of these lengths."""
         others = {
-            n: replace(self, reservoir=replace(self.reservoir, length=n)) for n in as_list(lengths)
+            n: replace(self, reservoir=replace(self.reservoir, length=n))
+            for n in np.ravel(lengths).tolist()
         }
         table = {length: own.design_levels(periods)["predictive"] for length, own in others.items()}
         return pd.DataFrame(table).rename_axis(columns="length")

@@ -32,7 +32,9 @@ def pair_plane(
     size, wide = CUBIC_METRES[unit], 5 if curves else 2
     sides = [np.geomspace(own.min() / 2, own.max() * wide, 60) for _, own in floods.items()]
     at = evenly(len(pairs.sd), 200)
-    density = Pairs(*(own[at] for own in pairs)).density(*(x.ravel() for x in np.meshgrid(*sides)))
+    density = Pairs._make(own[at] for own in pairs).density(
+        *(x.ravel() for x in np.meshgrid(*sides))
+    )
     peaks, volumes = sides[0], sides[1] / size
     with canvas(ax) as axes:
         ax = axes[0, 0]
