@@ -337,8 +337,20 @@ def test_anchors():
     known = np.isin(np.arange(26), [0, 1])
     found = rebuilding.anchors(series, steps, known, seen=np.arange(12))
     # The first site falls silent, and is kriged after 8 steps; the second has no monitor.
-    assert list(found[:14]) == [0, 0, *[1] * 8, *[11] * 4]
-    assert list(found[14:]) == [*[16] * 3, *[24] * 8, -1]
+    assert list(found[:14]) == [0, 0, *[1] * 8, 10, 11, 11, 11]
+    assert list(found[14:]) == [*range(14, 25), -1]
+
+
+def test_kriged_levels_keep_their_errors_persistence():
+    rng = np.random.default_rng(8)
+    places, steps = rng.random((12, 2)), np.arange(60).repeat(12)
+    # Half of the variance is each place's own and lasts, and half is new at every step.
+    values = np.tile(stats.zscore(rng.normal(size=12)), 60) + rng.normal(size=720)
+    levels = rebuilding.Levels(steps, np.tile(places, (60, 1)), np.ones((720, 1)), values)
+    new = rebuilding.Levels(np.array([3, 4]), np.full((2, 2), 0.5), np.ones((2, 1)), values[:2])
+    draws = rebuilding.Kriging.of(levels).drawn(levels, new, 4000, True, rng)
+    assert np.corrcoef(draws.T)[0, 1] == pytest.approx(0.5, abs=0.12)
+    assert draws.std(0) == pytest.approx(np.sqrt(2), rel=0.15)
 
 
 def test_losses():
@@ -383,8 +395,8 @@ DEGREES = DAILY.monitors.assign(x=lambda t: t.x / 90 - 104, y=lambda t: t.y / 11
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (edited("value", 7, -9999), {}, "'value' seems to hold a code .* row 7 has -9999"),
-        (edited("model_value", 7, 9.97e36), {}, "'model_value' seems to hold a code"),
+        (edited("value", 7, -9999), {}, "'value' seems to hold a fill value: row 7 has -9999"),
+        (edited("model_value", 7, 9.97e36), {}, "'model_value' seems to hold a fill value"),
         (edited("model_value", 7, np.nan), {}, "'model_value' has no value in row 7"),
         (edited("x", 7, 3.0), {}, "Site 'S01' has more than one 'x': row 7"),
         (
@@ -485,9 +497,9 @@ def test_a_planted_region_of_model_error_is_recovered(tmp_path):
     far = found["x"] + found["y"]
     assert found["uncertainty"][far > 380].mean() > 2 * found["uncertainty"][far < 100].mean()
     draws = fit.predict(random_seed=1)["y"].values.reshape(400, -1)[:, monitors["value"].notna()]
-    assert validation.losses(draws, monitors["value"].dropna())["coverage"].mean() == pytest.approx(
-        0.89, abs=0.03
-    )
+    assert validation.losses(draws, monitors["value"].dropna().to_numpy())[
+        "coverage"
+    ].mean() == pytest.approx(0.89, abs=0.03)
     fit.save(tmp_path / "fit.nc")
     loaded = bz.load(tmp_path / "fit.nc")
     assert repr(loaded) == repr(fit)

@@ -155,7 +155,7 @@ def downscaler(
     noise
         For the mode "uncertainty", the sd of instrument and sub-grid error, known to about 20%.
     checks
-        False accepts what look like fill values, mixed units or a forecast on another clock.
+        False accepts a forecast that seems to be in other units, or on another clock.
     """
     design = Design(data, locals())
     sample = design.sample(data).readings()

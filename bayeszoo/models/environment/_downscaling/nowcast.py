@@ -98,13 +98,6 @@ class Nowcast:
         """(draw, row) of what the graph models: levels or changes."""
         network = self._network
         units.check_size("The predictions", self._posterior, len(sample.rows))
-        places, steps = len(np.unique(sample.points, axis=0)), len(np.unique(sample.steps))
-        if (joint and places > MOST_JOINT) or places * steps > MOST_CELLS:
-            raise InputError(
-                f"These rows have {places:,} places and {steps:,} times. The limits are "
-                f"{MOST_JOINT} places, which `map` does not have, and {MOST_CELLS:,} for places "
-                "times steps."
-            )
         targets = Targets.of(network.places, sample.points, sample.steps, sample.columns, joint)
         with _THREADS.limit(limits=1):
             filters, done = self._filters(sample.steps.min())
@@ -179,6 +172,13 @@ class Nowcast:
         """(draw, wanted row) in the user's units. The other rows may bridge steps."""
         design, rng = self.design, generator(random_seed)
         units.check_size("The predictions", self._posterior, int(wanted.sum()))
+        places, steps = len(np.unique(design.points(table), axis=0)), table[design.time].nunique()
+        if (joint and places > MOST_JOINT) or places * steps > MOST_CELLS:
+            raise InputError(
+                f"These rows have {places:,} places and {steps:,} times. The limits are "
+                f"{MOST_JOINT} places, which `map` does not have, and {MOST_CELLS:,} for places "
+                "times steps."
+            )
         if design.differenced:
             return design.restored(self._rebuilt(table, wanted, joint, rng))
         return design.restored(self._modelled(design.sample(table[wanted]), joint, rng))
@@ -219,7 +219,7 @@ class Nowcast:
         """Draws by site of the mean over the four hours before `time`, that hour and three more.
 
         `time` is by default that of the latest reading. `new` has the numerical model's values for
-        the hours that the data lack. Hours that were measured count as measured.
+        the hours that the data lack; readings come in by `update`, and count as measured.
         """
         table = rows.read(self.design, self.data, new, False, grid)
         now = maps.step_of(self.design, self.now if time is None else time)

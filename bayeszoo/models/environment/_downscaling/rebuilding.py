@@ -11,9 +11,10 @@ from bayeszoo.inference.spacetime.filtering import matern
 from bayeszoo.inference.spacetime.paths import root
 
 REACH = 8
-"""How many steps with readings elsewhere a level is carried over, before it is kriged afresh."""
+"""How many steps with readings elsewhere a level is carried over, before it is kriged instead."""
 
 _STEPS = 60  # from which the kriging's covariance is estimated
+_RECENT = 500  # steps, from which its errors' persistence is estimated
 _VAGUE = 3.0  # the prior sd of a step's intercept and slope, in sds of the levels
 
 
@@ -23,7 +24,7 @@ def anchors(
     """For rows sorted by series and step, the row that each one's level is built from, or -1.
 
     That is the last `known` row before it, with no step left out in between. Failing a recent
-    one, it is a nearby row at one of the `seen` steps, at which other monitors have readings.
+    one, it is the latest row at a `seen` step, when other monitors have readings; or the first.
     """
     rows = pd.Series(np.arange(len(steps)), dtype=float)
     opens = np.append(True, (np.diff(series) != 0) | (np.diff(steps) != 1))
@@ -32,9 +33,7 @@ def anchors(
     last = last.mask(passed - passed[last.fillna(0).to_numpy(int)] > REACH)
     last = last.fillna(rows.where(known))
     stretch = (opens | known).cumsum()
-    able = rows[last.isna() & np.isin(steps, seen)]
-    kriged = able[able.groupby(stretch[able.index]).cumcount(ascending=False) % REACH == 0]
-    kriged = kriged.reindex(rows.index).groupby(stretch).bfill().groupby(stretch).ffill()
+    kriged = rows.where(np.isin(steps, seen)).groupby(stretch).ffill().groupby(stretch).bfill()
     return last.fillna(kriged).fillna(-1).to_numpy(np.int64)
 
 
@@ -52,12 +51,17 @@ class Levels(NamedTuple):
 
 
 class Kriging(NamedTuple):
-    """Of one step's levels, with the forecast as a drift whose coefficients are the step's own."""
+    """Of one step's levels, with the forecast as a drift whose coefficients are the step's own.
+
+    The errors at one place, k steps apart, have the correlation `lasting * memory**k`.
+    """
 
     sd: float
     length: float
     noise: float
     slope_sd: float
+    lasting: float = 0.0
+    memory: float = 0.0
 
     @classmethod
     def of(cls, levels: Levels) -> Self:
@@ -76,9 +80,21 @@ class Kriging(NamedTuple):
             return total
 
         box = np.log([(0.01, 5), (width / 100, 2 * width), (0.01, 5), (0.01, _VAGUE)])
-        return cls(
-            *np.exp(optimize.minimize(cost, np.log([0.5, width / 4, 0.2, 0.5]), bounds=box).x)
-        )
+        best = optimize.minimize(cost, np.log([0.5, width / 4, 0.2, 0.5]), bounds=box).x
+        return cls(*np.exp(best))._with_memory(levels.take(levels.steps >= distinct[-_RECENT:][0]))
+
+    def _with_memory(self, levels: Levels) -> Self:
+        """From the errors of kriging each monitor from the others, one and four steps apart."""
+        place = np.unique(levels.points, axis=0, return_inverse=True)[1]
+        steps, errors = np.unique(levels.steps), np.empty(len(place))
+        for step in steps:
+            whitener = np.linalg.inv(self._factor(levels.take(at := levels.steps == step)))
+            errors[at] = whitener @ levels.values[at] @ whitener / np.linalg.norm(whitener, axis=0)
+        table = pd.Series(errors).groupby([levels.steps, place]).mean().unstack()
+        products = [(table * table.reindex(steps - k).to_numpy()).mean(axis=None) for k in (1, 4)]
+        near, far = np.nan_to_num(np.array(products) / np.mean(errors**2)).clip(0.01, 0.999)
+        memory = np.clip((far / near) ** (1 / 3), near, 1)
+        return self._replace(lasting=near / memory, memory=memory)
 
     def _covariance(self, one: Levels, other: Levels) -> np.ndarray:
         prior = np.array([_VAGUE, self.slope_sd])[: one.drift.shape[1]] ** 2
@@ -93,13 +109,13 @@ class Kriging(NamedTuple):
     def drawn(
         self, levels: Levels, targets: Levels, count: int, joint: bool, rng: np.random.Generator
     ) -> np.ndarray:
-        """(draw, target), each step by itself; with shared random numbers unless `joint`."""
-        draws = np.empty((count, len(targets.steps)))
-        for step in np.unique(targets.steps):
-            known, new = (
-                levels.take(levels.steps == step),
-                targets.take(at := targets.steps == step),
-            )
+        """(draw, target). Unless `joint`, all the places share their random numbers."""
+        place = np.unique(targets.points, axis=0, return_inverse=True)[1]
+        draws, steps = np.empty((count, len(place))), np.unique(targets.steps)
+        held = rng.standard_normal((count, place.max() + 1 if joint else 1))
+        for step, decay in zip(steps, self.memory ** np.diff(steps, prepend=steps[0]), strict=True):
+            known = levels.take(levels.steps == step)
+            new = targets.take(at := targets.steps == step)
             whitener = np.linalg.inv(self._factor(known))
             explained = whitener @ self._covariance(known, new)
             if joint:
@@ -108,6 +124,8 @@ class Kriging(NamedTuple):
             else:
                 prior = _VAGUE**2 + self.slope_sd**2 * (new.drift[:, 1:] ** 2).sum(1)
                 spread = np.sqrt(prior + self.sd**2 + self.noise**2 - (explained**2).sum(0))[None]
-            draws[:, at] = whitener @ known.values @ explained
-            draws[:, at] += rng.standard_normal((count, len(spread))) @ spread
+            held = decay * held + np.sqrt(1 - decay**2) * rng.standard_normal(held.shape)
+            own = held[:, place[at]] if joint else held
+            own = rng.normal(np.sqrt(self.lasting) * own, np.sqrt(1 - self.lasting))
+            draws[:, at] = whitener @ known.values @ explained + own @ spread
         return draws

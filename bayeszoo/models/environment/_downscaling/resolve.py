@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeszoo.datasets.clock import clock
 from bayeszoo.datasets.columns import as_list, as_table, check_rows, check_varies
+from bayeszoo.datasets.fills import measured
 from bayeszoo.errors import InputError, check_count, check_positive, notify, some
 from bayeszoo.models.environment._downscaling import tables
 from bayeszoo.models.environment._downscaling.design import Design, steps
@@ -191,8 +192,8 @@ def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame,
     if given["grid"] is not None:
         table = tables.matched(table, given["grid"], options)
     table = tables.checked(table, options)
-    for name in (options["x"], options["y"]) if options["checks"] else ():
-        tables.refuse_fills(table[name])
+    for name in (options["x"], options["y"]):
+        measured(table, name)
     options = _chosen(table, options)
     cells = table[options["time"]]
     tables.check_sites(table, options, steps(cells, cells.min(), options["step"]))

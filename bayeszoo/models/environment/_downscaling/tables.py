@@ -17,12 +17,10 @@ from bayeszoo.datasets.columns import (
     first_row,
     numbers,
 )
+from bayeszoo.datasets.fills import measured
 from bayeszoo.errors import InputError
 from bayeszoo.models.environment._downscaling.design import points
 
-_FILLS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -32768, -32767)
-_FILLS += (999, 999.9, 9999, 99999, 32767, 65535)
-_HUGE = 1e19  # NetCDF's and HDF's fill values are larger
 _OFF_GRID = 0.75  # cell sides from the nearest centre; a corner is at 0.71
 
 
@@ -34,21 +32,6 @@ def predictors(options: Mapping[str, Any]) -> list[str]:
 def roles(options: Mapping[str, Any]) -> list[str]:
     """Every column that the model reads."""
     return [options[key] for key in ("site", "x", "y", "time", "outcome")] + predictors(options)
-
-
-def refuse_fills(cells: pd.Series) -> None:
-    """A code for "missing" is told from a real 999 by lying far from the column's other values."""
-    values = cells.to_numpy()
-    coded = np.isin(values, _FILLS) | (abs(values) > _HUGE)
-    others = values[~coded & ~np.isnan(values)]
-    if coded.any() and len(others):
-        low, high = np.quantile(others, [0.01, 0.99])
-        coded &= (values < low - (high - low)) | (values > high + (high - low))
-    if coded.any():
-        raise InputError(
-            f"Column {cells.name!r} seems to hold a code for a missing value: "
-            f"{first_row(coded, cells)}. Leave such cells empty, or fit with checks=False."
-        )
 
 
 def located(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
@@ -82,8 +65,7 @@ def checked(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
     own.insert(0, site, names[codes].array)
     for name in [outcome, *predictors(options)]:
         own[name] = numbers(table, name) if name == outcome else complete_numbers(table, name)
-        if options["checks"]:
-            refuse_fills(own[name])
+        measured(own, name)
         rooted = options["transform"] == "sqrt" and name in (outcome, options["forecast"])
         if rooted and (negative := own[name] < 0).any():
             raise InputError(
