@@ -42,37 +42,41 @@ def uncertainty(monitors):
     _fitted("uncertainty", monitors, mode="uncertainty", noise=2.0, **PM25)
 
 
-def hourly(sites=37, fitted=72, hours=24, modes=("difference", "level")):
+def hourly(sites=37, fitted=72, hours=24, mode="difference"):
     """Simulated ozone: fit some hours, then update and forecast hour by hour. The target is 1 s."""
     monitors, grid = air_quality(sites, fitted + hours + 3, hourly=True, gaps=0.03)
     hour = (monitors["time"] - monitors["time"].min()) // pd.Timedelta(hours=1)
-    for mode in modes:
-        fit = _fitted(mode, monitors[hour < fitted], mode=mode)
-        live, times, errors, covered = fit.nowcast, [], [], []
-        for now in range(fitted, fitted + hours):
+    fit = _fitted(mode, monitors[hour < fitted], mode=mode)
+    live, times, errors, covered = fit.nowcast, [], [], []
+    for now in range(fitted, fitted + hours):
 
-            def forecast(live=live, now=now):
-                live = live.update(monitors[hour == now])
-                return live, live.eight_hour_mean(monitors[hour.between(now + 1, now + 3)])
+        def forecast(live=live, now=now):
+            live = live.update(monitors[hour == now])
+            return live, live.eight_hour_mean(monitors[hour.between(now + 1, now + 3)])
 
-            (live, draws), seconds = timed(forecast)
-            window = monitors[hour.between(now - 4, now + 3)].groupby("site")["value"]
-            actual = window.mean(skipna=False).dropna()
-            draws = draws.sel(site=actual.index.to_numpy(object)).values.reshape(-1, len(actual))
-            low, high = np.quantile(draws, [0.055, 0.945], 0)
-            times.append(seconds)
-            errors += list(draws.mean(0) - actual)
-            covered += list((low <= actual) & (actual <= high))
-        print(
-            f"update and 8-hour means: first {times[0]:.2f} CPU s, then median "
-            f"{np.median(times[1:]):.2f} and at most {max(times[1:]):.2f}; RMSE "
-            f"{np.sqrt(np.mean(np.square(errors))):.2f}, 89% coverage {np.mean(covered):.2f}"
-        )
-        table, seconds = timed(lambda live=live: live.map(grid, eight_hour=True))
-        near = abs(grid["time"] - live.now + pd.Timedelta(minutes=30)) < pd.Timedelta(hours=4)
-        error = table["mean"].to_numpy() - grid[near].groupby(["y", "x"])["truth"].mean()
-        print(f"8-hour map: {seconds:.2f} CPU s, RMSE {error.pow(2).mean() ** 0.5:.2f}")
-        _show("forecasts", fit.backtest)
+        (live, draws), seconds = timed(forecast)
+        window = monitors[hour.between(now - 4, now + 3)].groupby("site")["value"]
+        actual = window.mean(skipna=False).dropna()
+        draws = draws.sel(site=actual.index.to_numpy(object)).values.reshape(-1, len(actual))
+        low, high = np.quantile(draws, [0.055, 0.945], 0)
+        times.append(seconds)
+        errors += list(draws.mean(0) - actual)
+        covered += list((low <= actual) & (actual <= high))
+    print(
+        f"update and 8-hour means: first {times[0]:.2f} CPU s, then median "
+        f"{np.median(times[1:]):.2f} and at most {max(times[1:]):.2f}; RMSE "
+        f"{np.sqrt(np.mean(np.square(errors))):.2f}, 89% coverage {np.mean(covered):.2f}"
+    )
+    table, seconds = timed(lambda: live.map(grid, eight_hour=True))
+    near = abs(grid["time"] - live.now + pd.Timedelta(minutes=30)) < pd.Timedelta(hours=4)
+    error = table["mean"].to_numpy() - grid[near].groupby(["y", "x"])["truth"].mean()
+    print(f"8-hour map: {seconds:.2f} CPU s, RMSE {error.pow(2).mean() ** 0.5:.2f}")
+
+
+def forecasts():
+    """Simulated hourly ozone, one to three hours ahead, beside persistence and the raw model."""
+    data = air_quality(12, 72, hourly=True, gaps=0.03).monitors
+    _show("forecasts", _fitted("difference", data).backtest)
 
 
 def sizes():

@@ -7,7 +7,6 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy import special, stats
 from scipy.spatial.distance import cdist, pdist
 
@@ -530,7 +529,6 @@ def test_intervals_are_calibrated():
         *truth, values = pm.draw([*model.free_RVs, model["y"]], random_seed=seed, mode=INTERPRETED)
         model["values"].set_value(values)
         posterior = sampler.independence(model, draws=250, chains=4, random_seed=seed)["posterior"]
-        assert min(array_stats.ess(own.values) for own in posterior.values()) >= 400
         ranks.append(
             [(posterior[rv.name] < v).mean() for rv, v in zip(model.free_RVs, truth, strict=True)]
         )

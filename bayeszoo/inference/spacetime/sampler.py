@@ -32,6 +32,7 @@ _PILOT, _PILOTS = 1000, 6
 _SETTLED = 1200  # the pilots' effective points, at which they stop
 _PER_COMPONENT, _MOST_COMPONENTS = 200, 8  # effective points
 _FITTED = 4000  # points
+_DRAWS = 500
 _RUNS, _MOST_THIN = 4, 64
 
 
@@ -147,8 +148,9 @@ def _sampled(model: pm.Model, draws: int, chains: int, rng: np.random.Generator)
     prior = Prior.of(model)
     density, size = posterior_of(model, prior), prior.size
     proposal = (pool := _Pool(*_laplace(density, size))).first
-    judged = chains > 1 and draws * chains >= 2.5 * MIN_ESS  # fewer draws are a quick look
-    for _ in range(_PILOTS if judged else 1):
+    # With fewer draws, R-hat fails by chance however long the run that they are taken from.
+    judged = chains > 1 and draws >= _DRAWS
+    for _ in range(_PILOTS if draws * chains > MIN_ESS else 1):
         share = pool.add(*proposal.weighed(density, _PILOT, rng))
         proposal = pool.proposal(rng)
         if pool.weights.sum() > _SETTLED:
@@ -193,5 +195,5 @@ def independence(
 
 
 INDEPENDENCE = Method(
-    independence, exact=True, draws=500, suits=lambda model: observed_fields(model) is not None
+    independence, exact=True, draws=_DRAWS, suits=lambda model: observed_fields(model) is not None
 )
