@@ -195,7 +195,7 @@ def test_trend_rating_and_dry_years():
     summary = own.summary()
     truth = pd.Series({"trend": 0.4, "dry_share[0]": 0.2, "mu": 100, "rating": 0})
     assert own.diagnose().ok
-    assert (abs(summary["mean"] - truth) < 3 * summary["sd"])[truth.index].all()
+    assert (abs(summary["mean"] - truth) / summary["sd"])[truth.index].max(skipna=False) < 3
     assert own.return_levels(1.05).median() == 0
     assert (own.return_levels(100, year=1920) < own.return_levels(100)).all()
 
@@ -207,7 +207,7 @@ def test_given_regions(regional, tmp_path):
     truth = {"log_cv_region[coast]": np.log(0.45), "log_cv_region[inland]": np.log(0.22)}
     truth = pd.Series(truth | {"xi_region[coast]": 0.2, "xi_region[inland]": 0, "beta[area]": 0.75})
     assert regional.diagnose().ok
-    assert (abs(summary["mean"] - truth) < 3 * summary["sd"])[truth.index].all()
+    assert (abs(summary["mean"] - truth) / summary["sd"])[truth.index].max(skipna=False) < 3
     assert (regional.heterogeneity()["H"] < 1).all()
     growth = regional.growth_curves(100)["median"]
     assert list(growth) == pytest.approx([3.76, 1.86], rel=0.1)
@@ -225,16 +225,16 @@ def test_given_regions(regional, tmp_path):
 
 @pytest.mark.slow
 def test_a_sites_effects_are_integrated_out(regional):
-    rng, at = np.random.default_rng(1), np.arange(0, 4000, 500)
-    peaks, prior = (
-        regional.data["peak"][:35].to_numpy(),
-        next(regional._priors(regional._sites, at)),
+    at, peaks = np.arange(0, 4000, 500), regional.data["peak"][:35].to_numpy()
+    prior, own = next(regional._priors(regional._sites, at)), next(regional._site_terms(at)).ravel()
+    index, z = np.meshgrid(
+        np.log(np.median(peaks)) + np.arange(-0.5, 0.4, 0.01), np.arange(-6, 6, 0.2)
     )
-    own = next(regional._site_terms(at)).ravel()
     for (means,), sds, term in zip(prior.means, prior.sds, own, strict=True):
-        index, log_cv = rng.normal(means[:2], sds, (100_000, 2)).T[..., None]
-        logs = stats.genextreme.logpdf(peaks, -means[2], np.exp(index), np.exp(index + log_cv))
-        assert term == pytest.approx(special.logsumexp(logs.sum(1), b=1e-5), abs=0.06)
+        mu, sigma = np.exp([index, index + means[1] + sds[1] * z])[..., None]
+        logs = stats.genextreme.logpdf(peaks, -means[2], mu, sigma).sum(-1)
+        logs += stats.norm.logpdf(index, means[0], sds[0]) + stats.norm.logpdf(z)
+        assert term == pytest.approx(special.logsumexp(logs, b=0.01 * 0.2), abs=0.01)
 
 
 @pytest.mark.slow
