@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from functools import partial
+from itertools import product
 
 import pandas as pd
 
@@ -44,7 +46,7 @@ def towers(path, variants=()):
     for site, rows in records(path):
         for variant in variants or VARIANTS:
             options = SITES[site] | VARIANTS[variant] | QUIET
-            fit, seconds = timed(lambda: bz.fit("heat_flux", rows, **options))  # noqa: B023
+            fit, seconds = timed(partial(bz.fit, "heat_flux", rows, **options))
             scores, means = fit.against_tower(rows[rows["Rn"] > 100]), fit.summary()["mean"]
             own = scores.loc["posterior"]
             cells = [site, variant, *(f"{x:.0f}" for x in (own["rows"], *scores["rmse"]))]
@@ -57,14 +59,16 @@ def towers(path, variants=()):
 
 def sizes():
     """The example, and ten times as many days."""
-    bz.fit("heat_flux", meadow(), draws=10, tune=10, **SITE, **QUIET)
-    for days in (4, 40):
+    bz.fit("heat_flux", meadow(), terms="learnt", draws=10, tune=10, **SITE, **QUIET)
+    for days, terms in product((4, 40), ("fixed", "learnt")):
         rows = meadow(days)
-        fit, seconds = timed(lambda: bz.fit("heat_flux", rows, **SITE, **QUIET))  # noqa: B023
+        fit, seconds = timed(partial(bz.fit, "heat_flux", rows, terms=terms, **SITE, **QUIET))
         found, later = timed(fit.estimates)
         errors = found.filter(regex="^H($|.*only)").sub(rows["true_H"], axis=0)
         rmse = (errors[found["flag"] == "ok"] ** 2).mean() ** 0.5
-        print(f"{days} simulated days: fit {seconds:.1f} CPU s, estimates {later:.1f} CPU s")
+        print(
+            f"{days} simulated days, {terms}: fit {seconds:.1f} CPU s, estimates {later:.1f} CPU s"
+        )
         print(f"  {fit.diagnose()} RMSE {rmse.round().to_dict()}", flush=True)
 
 

@@ -1,5 +1,8 @@
 """rain_retrieval on simulated overpasses: its speed, and its errors beside a database average."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -48,7 +51,7 @@ def run():
     rows = overpasses(10, 100, random_seed=2)
     bz.fit("rain_retrieval", overpasses(), draws=4, tune=4, **QUIET)
     for count in (3, 30):
-        fit, seconds = timed(lambda: bz.fit("rain_retrieval", overpasses(count), **QUIET))  # noqa: B023
+        fit, seconds = timed(partial(bz.fit, "rain_retrieval", overpasses(count), **QUIET))
         print(f"{len(fit.data):,} training pixels: {seconds:.0f} CPU s. {fit.diagnose()}")
         accuracy(fit, rows, speed(fit, rows, "Retrieval"))
     heights = np.random.default_rng(1).uniform(3, 5, len(rows))
@@ -58,4 +61,5 @@ def run():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", bz.FitWarning)  # of the short runs; the others are reported
     run()

@@ -127,6 +127,11 @@ def test_flagged_rows_ignore_their_temperature(fixed):
     assert list(fixed.score(rows).notna()) == [True] + [False] * 4
 
 
+def test_stomata_close_at_night(fixed):
+    gs = fixed.fluxes(DATA.iloc[[0, 24]].assign(Ts=np.nan))["gs"].median(["chain", "draw"])
+    assert gs.values == pytest.approx([0.012 * 5 / 105 * 550 / 450, 0.012], rel=0.15)
+
+
 def test_daily_totals_do_not_take_a_gap_for_a_dry_hour(fixed):
     by_hand = fixed.fluxes()["LE"][..., :48].sum("row") * 1800 / 2.45e6
     assert np.allclose(fixed.evapotranspiration()[..., 0], by_hand)
@@ -166,6 +171,13 @@ def test_other_forms_of_the_same_record():
     fit = fit_at(NAME, other, names={"Ta": "Tair"}, emissivity=0.97, **SITE)
     pd.testing.assert_frame_equal(fit.data, DATA[fit.data.columns], check_dtype=False)
     pd.testing.assert_series_equal(fit.score(other), fit.score(fit.data))
+
+
+def test_zoned_times_and_repeated_labels():
+    data = DATA[:96].assign(time=pd.date_range("2024-03-31", periods=96, freq="30min", tz="CET"))
+    fit = fit_at(NAME, data.set_axis([0] * 96), terms="learnt", **SITE)
+    assert list(fit.evapotranspiration()["covered"]) == pytest.approx([1, 1, 2 / 48])
+    assert len(fit.estimates()) == len(fit.score(fit.data)) == 96
 
 
 def test_calm_counts_as_a_breeze():

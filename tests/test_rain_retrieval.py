@@ -241,6 +241,11 @@ def test_refuses(data, options, message):
         bz.build(NAME, data, **options)
 
 
+def test_headers_in_any_case_and_order(perfect):
+    other = fit_at(NAME, DATA.iloc[:, ::-1].rename(columns=str.upper))
+    pd.testing.assert_frame_equal(other.data, perfect.data)
+
+
 def test_refuses_new_rows_and_options(perfect):
     with pytest.raises(bz.InputError, match="not kelvins"):
         perfect.retrieve(np.array([[170.0, 200, 220]]))

@@ -132,14 +132,11 @@ def rain_retrieval(
         if len(dry.rain):
             gapped_student_t("dry", nu, curves.top, curves.noise, root, **_observing("dry", dry))
         mean, sd = curves.at(pt.constant(np.append(0, np.exp(logs))), pt)
-        if radar_error:
+        if radar_error and len(wet.rain):
             off = (np.log(wet.rain * wet.depth)[:, None] - logs) / radar_error
-            given = pt.special.log_softmax(
-                _on_nodes(logs, wet.depth, weights, m, s) - off**2 / 2, -1
-            )
-            gapped_student_mixture(
-                "wet", given, nu, mean[1:], sd[1:], root, **_observing("wet", wet)
-            )
+            joint = _on_nodes(logs, wet.depth, weights, m, s) - off**2 / 2
+            given, seen = pt.special.log_softmax(joint, -1), _observing("wet", wet)
+            gapped_student_mixture("wet", given, nu, mean[1:], sd[1:], root, **seen)
         else:
             own = curves.at(pm.Data("wet_rain", wet.rain * wet.depth, dims="wet_pixel"), pt)
             gapped_student_t("wet", nu, *own, root, **_observing("wet", wet))

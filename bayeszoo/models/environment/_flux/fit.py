@@ -18,7 +18,7 @@ from bayeszoo.inference.result import Fit
 from bayeszoo.models.environment._flux.grid import Terms
 from bayeszoo.models.environment._flux.resolve import TERMS, TOWER_TERMS
 from bayeszoo.models.environment._flux.rows_fit import RowsFit
-from bayeszoo.models.environment._flux.weather import DIM, Station, days_of, flags
+from bayeszoo.models.environment._flux.weather import DIM, TOWER, Station, days_of, flags
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,7 +167,8 @@ class FluxFit(RowsFit):
         if not kept.any():
             raise InputError("No dry daytime row has a surface temperature, 'H' and 'LE'.")
         closure = (sensible + latent)[kept].sum() / Air.of(table[kept]).available.sum()
-        truth, found = sensible[kept] / closure, self.estimates(table[kept])
+        blind = table[kept].drop(columns=TOWER, errors="ignore")  # also if the tower was fitted
+        truth, found = sensible[kept] / closure, self.estimates(blind)
         names = {"H_temperature_only": "temperature only", "H_prior_only": "prior only"}
         errors = found[[*names, "H"]].rename(columns=names | {"H": "posterior"}).sub(truth, axis=0)
         inside = (found["H_low"] <= truth) & (truth <= found["H_high"])

@@ -42,7 +42,7 @@ def cycle(fit: "FluxFit", ax: Axes | None, rows: Any = None) -> Figure:
         for name, (label, line) in _SIMPLER.items():
             ax.plot(x, found[name].to_numpy()[ok] @ member, line, color="black", lw=1, label=label)
         ax.set(xlabel="hour of the day", ylabel="mean flux, W/m²")
-        ax.legend()
+        ax.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure_of(axes)
 
 

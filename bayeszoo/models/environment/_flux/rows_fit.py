@@ -17,7 +17,7 @@ from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.environment._flux.grid import Terms, integrated
 from bayeszoo.models.environment._flux.resolve import TERMS, TOWER_TERMS
-from bayeszoo.models.environment._flux.weather import TOWER, days_of, informative, standard
+from bayeszoo.models.environment._flux.weather import DIM, TOWER, days_of, informative, standard
 from bayeszoo.models.tables._individuals import spaced
 
 if TYPE_CHECKING:
@@ -75,7 +75,9 @@ class RowsFit(Fit):
     def _medians(self, air: Air, terms: Terms, daily: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """ga and gs by (draw, row), before each row's own departures."""
         ga = self._site.aerodynamic(air, self.options["stability"]) * np.exp(terms["ca"])
-        opening = terms["light"] * air.shade + terms["dryness"] * air.thirst + daily
+        # Fixed terms have no response to light, but stomata still close at night.
+        light = terms["light"] if self.options["terms"] == "learnt" else air.available <= DIM
+        opening = light * air.shade + terms["dryness"] * air.thirst + daily
         return ga, self._site.conductance * np.exp(terms["cs"] + opening)
 
     def _unseen(

@@ -123,7 +123,7 @@ class RainFit(PixelsFit):
         names += [f"q{100 * q:g}" for q in shares] + [f"over_{rate:g}" for rate in rates]
         names += ["information", "log_evidence"]
         found = np.full((len(pixels.rain), len(names)), np.nan)
-        flag = np.full(len(found), "masked", object)
+        flag, (priors, place) = np.full(len(found), "masked", object), laws.priors(pixels)
         for at, block, own in self._posteriors(pixels, laws):
             evidence, (saturation, rare) = (
                 log_mean_exp(block.log_density.T),
@@ -132,7 +132,7 @@ class RainFit(PixelsFit):
             summaries = [1 - own.masses[:, 0], own.mean(), own.quantile(0.5)]
             summaries += [own.mode(False), own.mode(True), *map(own.quantile, shares)]
             summaries += [1 - own.up_to(rate) for rate in rates]
-            summaries += [own.information(laws.prior(pixels.take(at))), evidence]
+            summaries += [own.information(priors[place[at]]), evidence]
             found[at] = np.transpose(summaries)
             saturated = 1 - own.up_to(saturation / own.depth) > _SATURATED
             usual = "ok" if block.seen.any() else "no channels"

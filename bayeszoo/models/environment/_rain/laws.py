@@ -76,12 +76,15 @@ class Laws(NamedTuple):
                 masses, found = weigh(self.climate, law, self.logs, *given)
                 yield Block(at, seen, masses, *found)
 
-    def prior(self, pixels: Pixels) -> np.ndarray:
-        """The (pixel, node) chances before any channel is seen."""
-        _, first, place = np.unique(pixels.depth, True, True)
+    def priors(self, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes' chances before any channel is seen, and each pixel's row among them.
+
+        Depths within 0.1% of each other share one.
+        """
+        _, first, place = np.unique(np.log(pixels.depth).round(3), True, True)
         blind = pixels.take(first)
         blind = blind._replace(channels=np.nan * blind.channels)
-        return np.concatenate([block.masses for block in self.blocks(blind)])[place]
+        return np.concatenate([block.masses for block in self.blocks(blind)]), place
 
     def log_evidence(self, pixels: Pixels, *, radar: bool = False) -> np.ndarray:
         """log p(channels) by (draw, pixel); or given the `radar`'s blurred rate."""

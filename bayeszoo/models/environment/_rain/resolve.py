@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def _channels(table: pd.DataFrame, options: Options) -> Options:
     columns = as_list(options["columns"])
     if options["columns"] is None:
         columns = [n for n in table.columns if re.fullmatch(rf"[Pp]_?{_NUMBER}", str(n).strip())]
+        columns.sort(key=lambda name: float(re.findall(_NUMBER, str(name))[0]))
         if not columns:
             raise InputError(
                 "No column is named like P10; name the channels in the option 'columns'."
@@ -97,7 +99,7 @@ def resolve(
     _check_options(options, priors := priors if isinstance(priors, Mapping) else {})
     if not 0 < len(data) <= MOST_ROWS:
         raise InputError(f"The data must have from 1 to {MOST_ROWS:,} rows, not {len(data):,}.")
-    table = as_table(data, ["overpass", "surface", *as_list(options["columns"])])
+    table = as_table(data, ["overpass", "surface", *chain(*PLACES), *as_list(options["columns"])])
     options = options | _channels(table, options)
     for option, name in {"group": "overpass", "surface": "surface"}.items():
         options[option] = name if options[option] is None and name in table else options[option]
