@@ -1,5 +1,6 @@
 """nutpie's NUTS over PyMC's compiled gradient, which unlike nutpie's own is cached on disk."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,8 @@ class Nuts:
     def __init__(self, model: pm.Model, point: Point) -> None:
         self._shapes = {value.name: point[value.name].shape for value in model.value_vars}
         (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
-        with reproducibly():
+        with reproducibly(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Loop fusion failed")  # which costs only speed
             gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
             self._function = pm.compile([flat], [logp, gradient], trust_input=True)
             self._size = len(self._flat(point))
