@@ -22,7 +22,6 @@ VARIANTS = {
     "default": {},
     "stability": {"stability": True},
     "learnt": {"terms": "learnt"},
-    "learnt, stability": {"terms": "learnt", "stability": True},
 }
 QUIET = {"random_seed": 1, "progressbar": False}
 
