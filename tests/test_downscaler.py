@@ -80,9 +80,9 @@ def dense_of(own, terms=TERMS):
     return dense(terms, own.places[own.readings.place], own.readings.steps, own.readings.columns)
 
 
-def pinned(data, values=PINNED, **options):
+def pinned(data, values=PINNED, priors=None, **options):
     """A fit whose every draw has these values."""
-    model = (recipe := Recipe.of("downscaler", data, None, options)).build()
+    model = (recipe := Recipe.of("downscaler", data, priors, options)).build()
     arrays = {}
     for rv in model.free_RVs:
         value = np.asarray(values[rv.name], float)
@@ -244,6 +244,16 @@ def test_site_terms_are_the_gaussian_block_formula():
         covariance = np.linalg.inv(precision[np.ix_(own, own)])
         expected.append(stats.multivariate_normal(cov=covariance).logpdf(covariance @ pull[own]))
     assert next(fit.pointwise(some, None).blocks)[0, 0] == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_term_can_be_removed():
+    fits = [
+        pinned(DAILY.monitors, PINNED | {"passing_slope_sd": 1e-7}),
+        pinned(DAILY.monitors, priors={"passing_slope_sd": 0}),
+    ]
+    faint, absent = (fit.score(DAILY.monitors.head(3)) for fit in fits)
+    assert absent.to_numpy() == pytest.approx(faint)
+    assert np.isfinite(fits[1].predict(DAILY.grid.head(3))["y"]).all()
 
 
 def test_coefficients_are_in_the_users_units():

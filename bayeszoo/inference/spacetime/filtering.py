@@ -52,7 +52,7 @@ class Network(NamedTuple):
 
 def part(readings: Readings, rows: slice | np.ndarray) -> Readings:
     """Some of the readings."""
-    return Readings(*(own[rows] for own in readings))
+    return Readings._make(own[rows] for own in readings)
 
 
 class Filtered(NamedTuple):

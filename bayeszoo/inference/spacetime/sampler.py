@@ -1,7 +1,7 @@
 """Independence Metropolis for the few unknowns of a `SummedFields` graph.
 
-A gradient costs four densities and NUTS takes ten for a draw, where a proposal that fits the
-posterior takes about three densities. The unknowns are written as standard normals by way of their
+A gradient costs four densities and NUTS takes many for a draw, where a proposal that fits the
+posterior takes a handful of densities. The unknowns are written as standard normals by way of their
 priors' quantiles, so that one of which the data say little is normal already. The proposal starts
 from the curvature at the mode, is refitted to weighted pilot points, and is fixed during a run.
 """

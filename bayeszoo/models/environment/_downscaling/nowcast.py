@@ -87,7 +87,7 @@ class Nowcast:
             start = self._systems[0].start(min(first, readings.steps[0]))
             return [start] * len(self._terms), 0
         done = readings.steps.searchsorted(self._kept[0].now, "right") if self._kept else 0
-        kept: Any = self._kept or [None] * len(self._terms)
+        kept = self._kept or [self._systems[0].start(readings.steps[0])] * len(self._terms)
         fresh = part(readings, slice(done, cut))
         self._kept = [
             own.filtered(fresh, past) for own, past in zip(self._systems, kept, strict=True)

@@ -180,7 +180,8 @@ def _check_readings(table: pd.DataFrame, design: Design) -> None:
 
 def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The checked columns, with the grid's values joined; and every automatic choice made."""
-    options = dict(given) | {"grid": None, "covariates": as_list(given["covariates"]) or None}
+    options: dict[str, Any] = {**given, "grid": None}
+    options["covariates"] = as_list(given["covariates"]) or None
     _check_mode(options)
     if len(set(names := tables.roles(options))) < len(names):
         raise InputError(f"Each column may have one role only, but the options name {names}.")

@@ -24,7 +24,7 @@ from bayeszoo.models.environment._downscaling.design import points
 _OFF_GRID = 0.75  # cell sides from the nearest centre; a corner is at 0.71
 
 
-def predictors(options: Mapping[str, Any]) -> list[str]:
+def predictors(options: Mapping[str, Any]) -> list[Any]:
     """The columns that a grid supplies."""
     return [*as_list(options["forecast"]), *as_list(options["covariates"])]
 
