@@ -498,6 +498,38 @@ def floods_country(maxima: Path, catchments: Path):
 
 
 @app.command
+def flux(path: Path | None = None):
+    """heat_flux against the three towers in a file, or on simulated records."""
+    from benchmarks import flux
+
+    flux.towers(path) if path else flux.sizes()
+
+
+@app.command
+def rain():
+    """rain_retrieval's speed and errors, on simulated scenes."""
+    from benchmarks import rain
+
+    rain.run()
+
+
+@app.command
+def downscaler(monitors: Path, *, grid: Path | None = None, folds: int = 4):
+    """downscaler on real PM2.5 monitors, and at held-out sites."""
+    from benchmarks import downscaler
+
+    downscaler.real(monitors, grid, folds)
+
+
+@app.command
+def downscaler_hourly():
+    """downscaler's hourly updates and forecasts, on simulated ozone."""
+    from benchmarks import downscaler
+
+    downscaler.hourly()
+
+
+@app.command
 def layers(*, pbc: bool = True):
     """deep_dynamic_network beside hmmlearn, and on the study of primary biliary cirrhosis."""
     from benchmarks import layers

@@ -37,11 +37,6 @@ def real(monitors, grid=None, folds=4):
     _show(f"{folds} folds of sites", lambda: fit.validate(folds))
 
 
-def uncertainty(monitors):
-    """The map of CMAQ's own error, from the same file."""
-    _fitted("uncertainty", monitors, mode="uncertainty", noise=2.0, **PM25)
-
-
 def hourly(sites=37, fitted=72, hours=24, mode="difference"):
     """Simulated ozone: fit some hours, then update and forecast hour by hour. The target is 1 s."""
     monitors, grid = air_quality(sites, fitted + hours + 3, hourly=True, gaps=0.03)
@@ -71,15 +66,3 @@ def hourly(sites=37, fitted=72, hours=24, mode="difference"):
     near = abs(grid["time"] - live.now + pd.Timedelta(minutes=30)) < pd.Timedelta(hours=4)
     error = table["mean"].to_numpy() - grid[near].groupby(["y", "x"])["truth"].mean()
     print(f"8-hour map: {seconds:.2f} CPU s, RMSE {error.pow(2).mean() ** 0.5:.2f}")
-
-
-def forecasts():
-    """Simulated hourly ozone, one to three hours ahead, beside persistence and the raw model."""
-    data = air_quality(12, 72, hourly=True, gaps=0.03).monitors
-    _show("forecasts", _fitted("difference", data).backtest)
-
-
-def sizes():
-    """The example, and ten times as many readings."""
-    _fitted("example", air_quality().monitors)
-    _fitted("ten times as long", air_quality(periods=300).monitors)

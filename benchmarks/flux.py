@@ -1,7 +1,5 @@
 """heat_flux, fitted without the towers, against three of them; and on long simulated records."""
 
-import sys
-import warnings
 from functools import partial
 from itertools import product
 
@@ -69,8 +67,3 @@ def sizes():
             f"{days} simulated days, {terms}: fit {seconds:.1f} CPU s, estimates {later:.1f} CPU s"
         )
         print(f"  {fit.diagnose()} RMSE {rmse.round().to_dict()}", flush=True)
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    towers(sys.argv[1], sys.argv[2:]) if sys.argv[1:] else sizes()

@@ -1,6 +1,5 @@
 """rain_retrieval on simulated overpasses: its speed, and its errors beside a database average."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -58,8 +57,3 @@ def run():
     short = {"draws": 50, "tune": 100, "freezing_height": "km"}
     fit = bz.fit("rain_retrieval", overpasses().assign(km=4.5), **short, **QUIET)
     speed(fit, rows.assign(km=heights)[:30_000], "With a freezing height for each pixel")
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", bz.FitWarning)  # of the short runs; the others are reported
-    run()

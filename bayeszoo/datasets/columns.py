@@ -19,7 +19,7 @@ COLUMN_OPTIONS = (
     *("row", "item", "exposure", "trials", "categorical", "subject", "study", "strata", "sd"),
     *("ratio", "level", "dose", "cohort", "entry", "dlt_time", "dlt_cycle", "intervened"),
     *("text", "entities", "places", "keywords", "exposures", "locus", "donor"),
-    *("x", "y", "site", "forecast", "region", "area", "volume"),
+    *("x", "y", "site", "forecast", "region", "area", "volume", "surface", "freezing_height"),
 )
 """The options that name columns, in every model."""
 
