@@ -25,6 +25,16 @@ _PYMC = (
     "pm.sample(model=model, step=bz.steps_for(model), chains=4, cores=2, random_seed=1, "
     "quiet=True, compute_convergence_checks=False)"
 )
+_LARGER = {
+    "flood_frequency": lambda: bz.datasets.catchments(1, 800)[["peak"]].assign(
+        year=range(1930, 2730)
+    ),
+    "flood_volume": lambda: bz.datasets.catchments(2, 450)[450:][["year", "peak", "volume"]],
+    "seasonal_floods": lambda: bz.datasets.river(250),
+    "downscaler": lambda: bz.datasets.air_quality(periods=300).monitors,
+    "heat_flux": lambda: bz.datasets.meadow(40),
+    "rain_retrieval": lambda: bz.datasets.overpasses(30),
+}
 HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
 
 
@@ -76,6 +86,8 @@ def _ten_matrices(fit):
 
 def _ten_times(fit):
     """Simulated rows under one posterior draw."""
+    if fit.name in _LARGER:
+        return _LARGER[fit.name]()
     if isinstance(fit, MatrixFit):
         return _ten_matrices(fit)
     if fit.name == "rule_classifier":

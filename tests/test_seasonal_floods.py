@@ -159,7 +159,7 @@ def test_steps_with_an_empty_season_and_wet_years():
     assert fit.summary().loc["year_sd", "mean"] == pytest.approx(0.7, abs=0.25)
     assert "try year_effect=True" in repr(plain)
     assert bz.compare({"wet years": fit, "plain": plain}).index[0] == "wet years"
-    largest = fit.predict(random_seed=1)["largest"].values
+    largest = fit.predict(random_seed=1)["largest"].values[..., 1:-1]
     assert (largest > fit.return_levels(2).values).mean() == pytest.approx(0.5, abs=0.005)
     with pytest.raises(bz.InputError, match=r"above 50 and .* above 60"):
         bz.compare({"a": fit, "b": bz.fit(NAME, data, **options | {"threshold": 60})})
