@@ -11,6 +11,7 @@ from bayeszoo.errors import InputWarning
 from bayeszoo.models.environment._floods.moments import heterogeneity, l_moments
 from bayeszoo.models.environment._floods.plots import plotting_positions
 from tests.contracts.flood_frequency import check_pointwise
+from tests.unsampled import fit_at
 
 NAME = "flood_frequency"
 SANDY, HISTORY = bz.datasets.load("big_sandy"), [1890, 1929, 18000]
@@ -112,6 +113,36 @@ def test_families_compare_on_one_scale(example_fit):
     assert np.ptp(table["elpd"]) < 5
     with pytest.raises(bz.InputError, match="different data"):
         bz.compare({"with": fits["glo"], "without": fit(SANDY)})
+
+
+def test_rows_keep_their_labels_beside_the_quiet_years():
+    rows = SANDY.set_axis(pd.Index(SANDY["year"].astype(str), name="site"))
+    rows.loc["1950", "peak"] = np.nan
+    with pytest.warns(InputWarning, match="no value in 1 rows .'1950'"):
+        own = fit_at(NAME, rows, outcome="peak", history=HISTORY)
+    assert own.data.loc["1930", "peak"] == 9100 and own.data.index.is_unique
+    assert fit_at(NAME, rows[:20], outcome="peak").l_moments()["n"].item() == 20
+
+
+def test_a_sites_first_dry_year_is_not_impossible(example_fit):
+    scores = example_fit(NAME).score({"peak": [0, 5000]})
+    assert scores[0] == pytest.approx(-np.log(47 + 4)) and scores[1] < -8
+
+
+def test_forecasts_wait_for_enough_floods(monkeypatch):
+    monkeypatch.setattr("bayeszoo.inference.future.lfo", lambda _, plan, seed: plan)
+    sites = bz.datasets.load("catchments")
+    late = sites[(sites["site"] != "S01") | (sites["year"] == sites["year"].max() - 3)]
+    alone = fit_at(NAME, SANDY, outcome="peak", history=[1750, 1929, 18000])
+    pooled = fit_at(NAME, late, **SITES)
+    for own, first in ((alone, 1928), (pooled, sites["year"].max() - 2)):
+        assert own.lfo().labels[own.lfo().first] == first
+        with pytest.raises(bz.InputError, match=f"only start after {first - 1}"):
+            own.lfo(first - 1)
+    with pytest.raises(bz.InputError, match="two years at each site, unlike 'S01'"):
+        pooled.kfold()
+    with pytest.raises(bz.InputError, match="for whole sites use LOO"):
+        bz.compare({"a": pooled, "b": pooled}, "kfold", unit="site")
 
 
 def test_plotting_positions():

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from bayeszoo import datasets
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.grid import GRID
-from bayeszoo.models.environment._floods.families import FAMILIES, FamilyName
+from bayeszoo.models.environment._floods.families import DRY_PRIOR, FAMILIES, FamilyName
 from bayeszoo.models.environment._floods.fit import FloodFit
 from bayeszoo.models.environment._floods.laws import chance_between
 from bayeszoo.models.environment._floods.priors import Sites
@@ -134,7 +134,7 @@ def flood_frequency(
                 np.bincount(record.years["site"][rows], minlength=len(record.sites))[dry_sites]
                 for rows in (record.years[UPPER].to_numpy() == 0, record.known)
             )
-            share = pm.Beta("dry_share", 1, 3, dims="dry_site")
+            share = pm.Beta("dry_share", *DRY_PRIOR, dims="dry_site")
             pm.Binomial("dry_years", zeros + flowing, share, observed=zeros, dims="dry_site")
             dry = dry[dry_sites].set(share)
         if len(intervals):

@@ -15,6 +15,9 @@ from bayeszoo.distributions.extremes import (
     TwoComponentGumbel,
 )
 
+DRY_PRIOR = 1, 3
+"""The beta law of a site's share of years with no flow."""
+
 type FamilyName = Literal["gev", "gumbel", "glo", "lp3", "tcev"]
 
 

@@ -18,7 +18,7 @@ from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.sampling import generator
-from bayeszoo.models.environment._floods.families import FAMILIES, Family
+from bayeszoo.models.environment._floods.families import DRY_PRIOR, FAMILIES, Family
 from bayeszoo.models.environment._floods.laws import Laws, return_periods
 from bayeszoo.models.environment._floods.record import (
     BOUNDS,
@@ -193,7 +193,14 @@ class FloodFit(Fit):
 
     def _terms(self, rows: pd.DataFrame, years: pd.DataFrame, at: np.ndarray) -> np.ndarray:
         """By (draw, year)."""
-        return self._year_laws(years, at).log_likelihood(*years[[LOWER, UPPER]].to_numpy().T)
+        terms = self._year_laws(years, at).log_likelihood(*years[[LOWER, UPPER]].to_numpy().T)
+        if (dry := years[UPPER].to_numpy() == 0).any():
+            # A site's first dry year has the chance that the point mass would have kept so far.
+            site, record = years["site"].to_numpy(), self.record
+            first = dry & ~np.isin(site, record.dry_sites)
+            flowing = np.bincount(record.peaks["site"], minlength=len(record.sites))
+            terms[:, first] = np.log(DRY_PRIOR[0] / (sum(DRY_PRIOR) + flowing[site[first]]))
+        return terms
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
         """A known peak's log density, and a bounded one's log chance."""
@@ -263,6 +270,26 @@ class FloodFit(Fit):
     def periods(self) -> pd.Series | None:
         """Each row's year."""
         return None if self.options["time"] is None else self.data[self.options["time"]]
+
+    def _ready(self, period: np.ndarray) -> int:
+        """The first of the rows' periods by which there is enough to fit."""
+        known = period[self.record.known]
+        if self.options["group"] is None:
+            return int(np.sort(known)[2])
+        return int(pd.Series(known).groupby(self.record.peaks["site"].to_numpy()).min().max())
+
+    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+        """See `Fit.lfo`. The default start waits until every site can be fitted."""
+        from bayeszoo.inference.future import Schedule, lfo
+
+        labels, period, first = Schedule.of(self, start, time)
+        ready = self._ready(period)
+        if ready + 1 == len(labels) or (start is not None and first <= ready):
+            raise InputError(
+                f"Leave-future-out can only start after {labels[ready]}: a refit needs three known "
+                "floods, or with several sites one at each."
+            )
+        return lfo(self, Schedule(labels, period, max(first, ready + 1)), random_seed)
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """A year's peak under each draw. Rows need only their site, and their year for a trend."""

@@ -49,6 +49,13 @@ def _as_periods(history: Any, group: Any) -> pd.DataFrame:
     return periods
 
 
+def _extended(labels: pd.Index, count: int) -> pd.Index:
+    """The user's row labels, which messages and LOO name, and then so many new ones."""
+    if labels.dtype.kind == "i":
+        return pd.Index([*labels, *(labels.max() + 1 + np.arange(count))])
+    return pd.Index([*map(str, labels), *(f"quiet {row}" for row in range(count))])
+
+
 def with_history(table: pd.DataFrame, options: Mapping[str, Any], own: list[Any]) -> pd.DataFrame:
     """With a row below the threshold for each quiet year. A site's rows share its `own` columns."""
     peak, time, group = (options[key] for key in ("outcome", "time", "group"))
@@ -83,4 +90,5 @@ def with_history(table: pd.DataFrame, options: Mapping[str, Any], own: list[Any]
         rows = table[own].iloc[[np.argmax(site == place)] * len(quiet)].reset_index(drop=True)
         rows[time], rows[list(BOUNDS)] = quiet, (0.0, threshold, threshold)
         added.append(rows)
-    return pd.concat([table, *added], ignore_index=True)
+    joined = pd.concat([table, *added], ignore_index=True)
+    return joined.set_axis(_extended(table.index, len(joined) - len(table)))

@@ -40,7 +40,8 @@ def years_of(table: pd.DataFrame, options: Mapping[str, Any], latest: float) -> 
     years["centuries"] = (table[options["time"]] - latest) / 100 if options["trend"] else 0.0
     years["gauged"] = table[THRESHOLD].isna()
     years["historical"] = 1.0 * ~years["gauged"] * bool(options["rating_sd"])
-    return years
+    # An index named after a column, such as "site", would make that name ambiguous.
+    return years.rename_axis([None] * years.index.nlevels)
 
 
 class Record(NamedTuple):

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import first_row
-from bayeszoo.errors import InputError, choose
+from bayeszoo.errors import InputError, choose, some
 from bayeszoo.inference import criteria, quadrature, units
 from bayeszoo.inference.diagnostics import band
 from bayeszoo.inference.graph import plain_labels
@@ -221,6 +221,16 @@ class RegionalFloodFit(FloodFit):
         """Leave out a site-year, or a whole "site", which judges ungauged prediction."""
         whole = choose("unit", unit, _WHOLE)
         return self._by_whole_sites(criteria.loo) if whole else super().loo()
+
+    def kfold(
+        self, folds: int = 10, *, unit: str = "site_year", random_seed: Any = 0
+    ) -> "ELPDData":
+        """See `FloodFit.kfold`."""
+        if choose("unit", unit, _WHOLE):
+            raise InputError("k-fold leaves out years; for whole sites use LOO.")
+        if len(lone := self.record.sites[np.bincount(self.record.years["site"]) < 2]):
+            raise InputError(f"k-fold needs two years at each site, unlike {some(lone.tolist())}.")
+        return super().kfold(folds, random_seed=random_seed)
 
     def waic(self, unit: str = "site_year") -> "ELPDData":
         """With the units of `loo`."""

@@ -116,6 +116,10 @@ class VolumeFit(FloodFit):
         volumes = self.data[[self.options["volume"]]].to_numpy().T
         return "each year's peak and volume", super().scored()[1] + fingerprints(volumes)
 
+    def _ready(self, period: np.ndarray) -> int:
+        measured = period[self.data[self.options["volume"]].notna()]
+        return max(super()._ready(period), int(np.sort(measured)[2]))
+
     def _unknowns(self) -> dict[Any, float]:
         return super()._unknowns() | {self.options["volume"]: np.nan}
 
