@@ -7,6 +7,7 @@ from bayeszoo.errors import InputWarning
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.models.environment._volumes.reservoir import Reservoir
 from tests.contracts.flood_frequency import check_pointwise
+from tests.unsampled import fit_at
 
 NAME = "flood_volume"
 FLOODS, OPTIONS = bz.example(NAME)
@@ -109,6 +110,38 @@ def test_floods_are_drawn_from_a_series():
     top = days["flow"][:366].idxmax()
     expected = days["flow"][top], days["flow"][top - 3 : top + 4].sum() * 86400
     assert tuple(floods.loc[1996, ["flow", "volume"]]) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:Daily mean")
+@pytest.mark.parametrize("hourly_from", ["2019-07-01", "2005-07-01"])
+def test_volumes_do_not_depend_on_the_gauges_step(hourly_from):
+    days = bz.datasets.load("river").astype({"date": "M8[s]"}).set_index("date")["flow"]
+    mixed = pd.concat([days[days.index < hourly_from], days[hourly_from:].resample("h").ffill()])
+    options = {"outcome": "flow", "time": "date", "window": 6, "year_start": 7, "volume_unit": "m3"}
+    # With fewer hours than days, and with more.
+    floods = Recipe.of(NAME, mixed[:-400].reset_index(), None, options).data
+    top = days["2019-07":].idxmax()
+    near = days[top - pd.Timedelta(days=3) : top + pd.Timedelta(days=3)].to_numpy()
+    # The window starts on the hour, and that reading stands for half an hour before it too.
+    expected = 86400 * near[:6].sum() + 1800 * (near[6] - near[0])
+    assert floods["volume"].iloc[-1] == pytest.approx(expected)
+    assert floods["volume"].count() == 25
+
+
+@pytest.mark.filterwarnings("ignore:Daily mean")
+def test_a_gap_in_a_floods_window_is_reported():
+    days = bz.datasets.load("river")
+    days = days.drop(days["flow"][:366].idxmax() + 1)
+    options = {"outcome": "flow", "time": "date", "window": 7, "year_start": 7, "volume_unit": "m3"}
+    with pytest.warns(InputWarning, match="floods of 1996 have a gap"):
+        floods = Recipe.of(NAME, days, None, options).data
+    assert floods["volume"].isna().sum() == 1
+
+
+def test_forecasts_wait_for_three_volumes():
+    late = FLOODS.assign(volume=FLOODS["volume"].mask(FLOODS.index < len(FLOODS) - 3))
+    with pytest.raises(bz.InputError, match=f"only start after {FLOODS['year'].max()}"):
+        fit_at(NAME, late, **OPTIONS).lfo()
 
 
 @pytest.mark.slow

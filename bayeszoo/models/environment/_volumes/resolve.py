@@ -15,12 +15,26 @@ from bayeszoo.registry import lookup
 CUBIC_METRES = {"m3": 1.0, "hm3": 1e6}
 _HOURS = 0.25, 24 * 120  # the plausible range of a typical volume over its peak
 _COVERED = 0.9  # of a year, for its largest flow to count as its peak
+_GAP = 1.5  # steps between two readings
+_DAY = pd.Timedelta(days=1)
 
 
 def peak_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `flood_frequency`."""
     entry = lookup("flood_frequency")
     return entry.complete({name: options[name] for name in entry.parameters if name in options})
+
+
+def _spans(days: np.ndarray, years: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and end of the time that each reading stands for: halfway to its neighbours.
+
+    Beside a gap it is half its year's usual step. Gauges change their step, as from days to hours.
+    """
+    gaps = np.diff(days, prepend=-np.inf, append=np.inf)
+    usual = pd.Series(np.minimum(gaps[:-1], gaps[1:])).groupby(years).transform("median").to_numpy()
+    step = np.minimum(usual, max(np.median(gaps), 1))
+    before, after = (np.where(own < _GAP * step, own, step) / 2 for own in (gaps[:-1], gaps[1:]))
+    return days - before, days + after
 
 
 def _annual_floods(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
@@ -32,22 +46,28 @@ def _annual_floods(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFr
     flows = pd.Series(floods.flows(table, peak), series.instants(table, time)).sort_index().dropna()
     if len(flows) < 365:
         raise InputError(f"Column {peak!r} has {len(flows)} flows, which is no series of years.")
-    step = flows.index.to_series().diff().median()
-    if step >= pd.Timedelta(days=1):
-        notify("Daily mean flows understate a flood's peak, most of all in a small catchment.")
-    half, rows, short = pd.Timedelta(days=options["window"]) / 2, [], []
     years = series.water_years(flows.index, series.first_month(flows, options["year_start"]))
-    for year, own in flows.groupby(years):
-        if len(own) * step < _COVERED * pd.Timedelta(days=365):
+    values, days = flows.to_numpy(), ((flows.index - flows.index[0]) / _DAY).to_numpy()
+    starts, ends = _spans(days, years)
+    half, rows, short, daily = options["window"] / 2, [], [], False
+    for year in np.unique(years).tolist():
+        own = np.flatnonzero(years == year)
+        if (ends[own] - starts[own]).sum() < _COVERED * 365:
             short.append(year)
             continue
-        near = flows[own.idxmax() - half - step : own.idxmax() + half + step]
-        shares = np.clip((half - abs(near.index - own.idxmax())) / step + 0.5, 0, 1).to_numpy()
-        whole = shares.sum() > 2 * half / step - 1e-6
-        volume = shares @ near * step.total_seconds() / CUBIC_METRES[options["volume_unit"]]
-        rows.append((year, own.max(), volume if whole and own.max() else np.nan))
+        top = own[values[own].argmax()]
+        daily |= ends[top] - starts[top] >= 1 - 1e-6
+        window = days[top] - half, days[top] + half
+        inside = ends.clip(*window) - starts.clip(*window)
+        volume = inside @ values * _DAY.total_seconds() / CUBIC_METRES[options["volume_unit"]]
+        whole = inside.sum() > 2 * half - 1e-6
+        rows.append((year, values[top], volume if whole and values[top] else np.nan))
+    if daily:
+        notify("Daily mean flows understate a flood's peak, most of all in a small catchment.")
     if short:
         notify(f"The years {some(short)} are left out, since a gap may hide their largest flood.")
+    if gapped := [year for year, top, volume in rows if top and np.isnan(volume)]:
+        notify(f"The floods of {some(gapped)} have a gap in their window, and so no volume.")
     return pd.DataFrame(rows, columns=[time, peak, options["volume"]])
 
 
