@@ -14,6 +14,7 @@ from bayeszoo.models.environment._seasons.events import Events, separate_peaks
 from bayeszoo.models.environment._seasons.plots import KINDS
 from bayeszoo.models.environment._seasons.process import Process
 from tests.contracts.flood_frequency import check_pointwise
+from tests.unsampled import fit_at
 
 NAME = "seasonal_floods"
 RIVER, ROLES = bz.example(NAME)
@@ -132,6 +133,20 @@ def test_a_list_of_peaks_is_its_series():
 def test_bad_input(data, options, message):
     with pytest.raises(bz.InputError, match=message):
         bz.build(NAME, data, **ROLES, **options)
+
+
+def test_a_list_of_peaks_hides_no_flood_and_is_not_scored_as_a_series():
+    listed = RIVER.nlargest(40, "flow")
+    options = ROLES | {"threshold": 50, "observed": ["1995-01-01", "2020-12-31"]}
+    with pytest.raises(bz.InputError, match="Only a daily series can be scored"):
+        fit_at(NAME, listed, **options).score(listed)
+    with pytest.raises(bz.InputError, match="'flow' has no value in row"):
+        events(listed.assign(flow=listed["flow"].shift()), **options)
+
+
+def test_months_that_are_never_gauged_warn():
+    with pytest.warns(InputWarning, match="No day of 'November', 'December' is observed"):
+        events(RIVER[pd.DatetimeIndex(RIVER["date"]).month < 11])
 
 
 def test_few_floods_warn():

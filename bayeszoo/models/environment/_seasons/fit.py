@@ -21,7 +21,7 @@ from bayeszoo.models.environment._floods.laws import return_periods
 from bayeszoo.models.environment._seasons import calendar
 from bayeszoo.models.environment._seasons.events import Events
 from bayeszoo.models.environment._seasons.process import Process
-from bayeszoo.models.environment._seasons.resolve import as_rows, daily
+from bayeszoo.models.environment._seasons.resolve import as_rows, daily, is_list
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -202,7 +202,11 @@ class SeasonFit(Fit):
 
     def score(self, rows: Any) -> pd.Series:
         """The log predictive density of each water year in a new series."""
-        rows = self.new_rows(rows)
+        if is_list(daily(rows := self.new_rows(rows), self.options)):
+            raise InputError(
+                "Only a daily series can be scored. To a list of peaks, add the other days that "
+                "were observed, with a flow of 0."
+            )
         blocks, _ = self.pointwise(self.idata["posterior"].to_dataset(), rows)
         years = pd.Index(self._events_of(rows).years, name=self.unit)
         return pd.Series(criteria.log_predictive(blocks), years, name="score")

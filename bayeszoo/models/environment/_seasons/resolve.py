@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import series
-from bayeszoo.datasets.columns import as_list, check_varies, first_row
-from bayeszoo.errors import InputError, check_positive, notify
+from bayeszoo.datasets.columns import as_list, check_varies, first_row, refuse_gaps
+from bayeszoo.errors import InputError, check_positive, notify, some
 from bayeszoo.models.environment._floods.resolve import flows
-from bayeszoo.models.environment._seasons.calendar import starts_of
+from bayeszoo.models.environment._seasons.calendar import DAYS, starts_of
 from bayeszoo.models.environment._seasons.events import separate_peaks
 
 _SQUARE_MILE = 2.59  # km2
@@ -21,6 +21,11 @@ def daily(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.Series:
     """The largest flow of each day that has one."""
     values = pd.Series(flows(table, options["outcome"]), series.instants(table, options["time"]))
     return values.groupby(values.index.normalize()).max().dropna()
+
+
+def is_list(days: pd.Series) -> bool:
+    """Whether these are scattered days, such as those of peaks, and no series."""
+    return bool(days.index.to_series().diff().median() > pd.Timedelta(days=1))
 
 
 def as_rows(days: pd.Series, options: Mapping[str, Any]) -> pd.DataFrame:
@@ -67,10 +72,11 @@ def resolve(table: pd.DataFrame, options: dict[str, Any]) -> tuple[pd.DataFrame,
     if options["observed"] is not None:
         if threshold is None:
             raise InputError("A list of peaks needs the 'threshold' above which it is complete.")
+        refuse_gaps(np.isnan(flows(table, name)), table[name])  # it would become a quiet day
         if (low := flows(table, name) <= threshold).any():
             notify(f"Peaks up to the threshold are no floods: {first_row(low, table[name])}.")
         days, separation = _watched(days, options["observed"]), separation or 0
-    elif days.index.to_series().diff().median() > pd.Timedelta(days=1):
+    elif is_list(days):
         raise InputError(
             f"Column {options['time']!r} has no daily series. For a list of peaks, give the "
             "periods that were 'observed', and its 'threshold'."
@@ -88,6 +94,11 @@ def resolve(table: pd.DataFrame, options: dict[str, Any]) -> tuple[pd.DataFrame,
         )
     if count < _FEW:
         notify(f"With only {count} floods above {threshold:g}, the seasons rest on the priors.")
+    if len(unseen := DAYS[~DAYS.month.isin(days.index.month)].month_name().unique()):
+        notify(
+            f"No day of {some(unseen.tolist())} is observed, so the floods of those months, and "
+            "of the whole year, rest on the priors."
+        )
     settled = {"threshold": threshold, "separation": separation, "observed": None}
     settled["year_start"] = series.first_month(days, options["year_start"])
     return as_rows(days, options), options | settled
