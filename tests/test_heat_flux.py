@@ -132,6 +132,15 @@ def test_stomata_close_at_night(fixed):
     assert gs.values == pytest.approx([0.012 * 5 / 105 * 550 / 450, 0.012], rel=0.15)
 
 
+def test_heat_from_the_ground_does_not_open_stomata(fixed):
+    gs = fixed.fluxes(DATA[:1].assign(Rn=0.0, G=-30.0))["gs"].median()
+    assert gs == pytest.approx(0.012 * 5 / 105 * 550 / 450, rel=0.15)
+
+
+def test_rows_may_be_labelled_by_their_time(fixed):
+    assert fixed.plot("series", rows=DATA[:48].set_index("time", drop=False)).axes[0].has_data()
+
+
 def test_daily_totals_do_not_take_a_gap_for_a_dry_hour(fixed):
     by_hand = fixed.fluxes()["LE"][..., :48].sum("row") * 1800 / 2.45e6
     assert np.allclose(fixed.evapotranspiration()[..., 0], by_hand)

@@ -48,7 +48,7 @@ def cycle(fit: "FluxFit", ax: Axes | None, rows: Any = None) -> Figure:
 
 def series(fit: "FluxFit", ax: Axes | None, rows: Any = None) -> Figure:
     """Every row's fluxes with 89% intervals. Dots mark those that use their surface temperature."""
-    found = fit.estimates(rows).sort_values("time")
+    found = fit.estimates(rows).reset_index(drop=True).sort_values("time")
     x, ok = pd.DatetimeIndex(found["time"]).tz_localize(None), (found["flag"] == "ok").to_numpy()
     with canvas(ax) as axes:
         ax = axes[0, 0]

@@ -17,11 +17,20 @@ from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.environment._flux.grid import Terms, integrated
 from bayeszoo.models.environment._flux.resolve import TERMS, TOWER_TERMS
-from bayeszoo.models.environment._flux.weather import DIM, TOWER, days_of, informative, standard
+from bayeszoo.models.environment._flux.weather import (
+    DIM,
+    TOWER,
+    WEATHER,
+    days_of,
+    informative,
+    standard,
+)
 from bayeszoo.models.tables._individuals import spaced
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
+
+_DIM_SHADE = Air.of(dict.fromkeys(WEATHER, DIM)).shade
 
 
 class RowsFit(Fit):
@@ -76,7 +85,8 @@ class RowsFit(Fit):
         """ga and gs by (draw, row), before each row's own departures."""
         ga = self._site.aerodynamic(air, self.options["stability"]) * np.exp(terms["ca"])
         # Fixed terms have no response to light, but stomata still close at night.
-        light = terms["light"] if self.options["terms"] == "learnt" else air.available <= DIM
+        night = (air.available <= DIM) | (air.shade <= _DIM_SHADE)
+        light = terms["light"] if self.options["terms"] == "learnt" else night
         opening = light * air.shade + terms["dryness"] * air.thirst + daily
         return ga, self._site.conductance * np.exp(terms["cs"] + opening)
 
