@@ -608,3 +608,8 @@ def test_hourly_forecasts_and_maps(mode):
     assert found["model_value"].to_numpy() == pytest.approx(window["model_value"])
     assert (errors["mean"] ** 2).mean() < (errors["model_value"] ** 2).mean() / 2
     assert len(fit.plot_map(grid, "2024-06-03 22:00").axes) == 5
+
+
+def test_rows_may_be_labelled_by_their_site_and_time():
+    rows = DAILY.monitors.set_index(["site", "time"], drop=False)
+    assert pinned(rows).score(rows[:3]).equals(pinned(DAILY.monitors).score(DAILY.monitors[:3]))

@@ -72,7 +72,8 @@ def checked(table: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
                 f"Column {name!r} must not be negative under transform='sqrt', but "
                 f"{first_row(negative, own[name])}."
             )
-    return own
+    # An index named after a column would make that name ambiguous.
+    return own.rename_axis([None if name in own else name for name in own.index.names])
 
 
 def check_sites(table: pd.DataFrame, options: Mapping[str, Any], steps: np.ndarray) -> None:
