@@ -173,6 +173,7 @@ def test_h_is_standard_in_homogeneous_regions():
         ({}, {"history": [1890, 1929, 18000, 1929, 1929, 9000]}, "overlaps"),
         ({}, {"history": [1929, 1890, 18000]}, "must run forwards"),
         ({}, {"history": [1890, 1929]}, "first year, last year and threshold"),
+        ({}, {"history": dict.fromkeys(["from", "to", "threshold", "Site"], (1, 2))}, "several"),
         ({}, {"rating_sd": 0.2}, "give 'history'"),
         ({}, {"area": "year"}, "'area' needs the column of sites"),
         ({}, {"group": "year", "area": "peak", "regions": 1}, "'regions' must be a whole"),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets.columns import as_table, complete_numbers, first_row
+from bayeszoo.datasets.reader import folded
 from bayeszoo.datasets.years import whole_years
 from bayeszoo.errors import InputError, notify, some
 from bayeszoo.models.environment._floods.record import (
@@ -20,6 +21,7 @@ from bayeszoo.models.environment._floods.record import (
 )
 
 _COLUMNS = ["from", "to", THRESHOLD]
+_SITES = ("site", "station", "gauge", "gage", "river")
 _LONGEST = 20_000  # years, as of a palaeoflood bound
 
 
@@ -38,6 +40,12 @@ def _as_periods(history: Any, group: Any) -> pd.DataFrame:
             ) from None
     if group is not None and group not in periods:
         raise InputError(f"Option 'history' must be a table with the sites in a column {group!r}.")
+    for name in () if group is not None else periods.columns:
+        if folded(name) in _SITES and periods[name].nunique() > 1:
+            raise InputError(
+                f"Option 'history' has several sites in its column {name!r}; keep this site's "
+                "rows, or name the sites as 'group'."
+            )
     checked = {name: whole_years(periods, name) for name in _COLUMNS[:2]}
     periods = periods.assign(**checked, threshold=complete_numbers(periods, THRESHOLD))
     length = periods["to"] - periods["from"]

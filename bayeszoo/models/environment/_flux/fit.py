@@ -67,7 +67,7 @@ class FluxFit(RowsFit):
             "ga": ga,
             "gs": gs,
         }
-        coords = {"chain": posterior["chain"], "draw": posterior["draw"]}
+        coords: dict[str, Any] = {"chain": posterior["chain"], "draw": posterior["draw"]}
         coords |= {"row": plain_labels(table.index)}
         shape, dims = [len(labels) for labels in coords.values()], list(coords)
         return xr.Dataset(

@@ -131,7 +131,7 @@ class Laws(NamedTuple):
         p, weights, m, s = self.climate
         shape, nu = (len(p), len(depth)), self.nu[:, None]
         own = pick(rng, np.broadcast_to(weights[:, None], (*shape, weights.shape[1])))
-        amounts = rng.lognormal(*(np.take_along_axis(x, own, 1) for x in (m, s)))
+        amounts = rng.lognormal(np.take_along_axis(m, own, 1), np.take_along_axis(s, own, 1))
         rain = amounts * (rng.random(shape) < p[:, None])
         mean, sd = self.curves.at(rain * depth)
         noise = rng.standard_normal(mean.shape) @ np.linalg.cholesky(self.correlation).mT

@@ -87,7 +87,7 @@ class Pixels(NamedTuple):
 
     def take(self, chosen: Any) -> Self:
         """Those under a mask or slice, or at some positions."""
-        return self._make(field[chosen] for field in self)
+        return type(self)(*(field[chosen] for field in self))
 
     @property
     def labelled(self) -> np.ndarray:
