@@ -82,7 +82,8 @@ def test_a_linear_networks_density_is_that_of_its_samples():
 
 
 def test_a_planted_collider_is_oriented_and_a_stranger_left_alone():
-    a, b, c, d = np.random.default_rng(0).standard_normal((4, 200))
+    # Orthogonal, since a chance correlation of 0.1 earns an edge a fifth of the posterior.
+    a, b, c, d = 200**0.5 * np.linalg.qr(np.random.default_rng(0).standard_normal((200, 4)))[0].T
     table = pd.DataFrame({"a": a, "b": b, "c": np.tanh(a / 2) - np.tanh(b / 2) + 0.3 * c, "d": d})
     fit = bz.fit("indian_chefs", table, **SHORT)
     edges, tests = fit.edges(), fit.independence()

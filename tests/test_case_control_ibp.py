@@ -97,6 +97,7 @@ def test_planted_markers_get_their_labels(example):
     assert (table.columns.name, descriptive.columns.name) == ("calibrated", "descriptive")
 
 
+@pytest.mark.slow
 def test_a_baseline_marker_of_response_is_predictive_though_its_feature_is_global(brief_refits):
     table = trial(baseline=True, random_seed=1)
     table["sum"] = np.log(table["afp"]) + 2 * np.log(table["interferon"])
@@ -151,6 +152,7 @@ def test_a_cut_fit_learns_the_global_weights_from_the_controls_alone():
     assert "controls alone" in repr(first)
 
 
+@pytest.mark.slow
 def test_a_saved_fit_gives_the_same_results(example, brief_refits, tmp_path):
     example.save(tmp_path / "trial.nc")
     loaded = bz.load(tmp_path / "trial.nc")
@@ -181,6 +183,7 @@ def test_plots_draw_alone_and_into_given_axes(kind, example):
     assert ax.has_data()
 
 
+@pytest.mark.slow
 def test_a_binary_outcome_with_markers_that_are_noise(brief_refits):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"$x^": rng.normal(size=80), "arm": np.arange(80) % 2 == 1})

@@ -249,6 +249,7 @@ def test_several_arms():
 
 
 @pytest.mark.filterwarnings("ignore:LOO is unreliable")
+@pytest.mark.slow
 def test_criteria_compare_subjects(exact, example_fit):
     table = bz.compare({"saturated": exact, "shrinkage": example_fit(NAME)})
     assert table.index[0] == "shrinkage"

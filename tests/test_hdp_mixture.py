@@ -82,6 +82,7 @@ def each(request):
     return fit(make(), **options), make(), options
 
 
+@pytest.mark.slow
 def test_penguins_are_found_on_their_islands(example_fit):
     penguins, result = bz.example("hdp_mixture")[0], example_fit("hdp_mixture")
     cluster = pd.crosstab(penguins["species"], result.clusters()).idxmax(axis=1)
@@ -181,6 +182,7 @@ def test_bands_from_pandas_are_groups_that_can_be_saved(tmp_path):
     assert loaded.score(table).equals(loaded.score(loaded.data))
 
 
+@pytest.mark.slow
 def test_equal_shares_become_a_narrow_cluster():
     table = amounts()
     table.loc[10:49, [*"uvw"]] = 1.0, 2.0, 1.0

@@ -172,6 +172,7 @@ def held_to_nuts(kind, borrowing, draws, **options):
 
 
 @pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+@pytest.mark.slow
 def test_fast_path_agrees_with_nuts_under_the_users_priors():
     priors = {"tau": "Gamma(3, 10)", "mu": "StudentT(4, -2, sigma=0.3)", "own": "Beta(3, 2)"}
     held_to_nuts("binary", "robust_map", 3000, priors=priors | {"treated": "Beta(2, 9)"})

@@ -147,6 +147,7 @@ def test_missing_cells_are_modelled_and_no_row_is_dropped(faithful, example_fit)
     assert f"no values at all: {blank.sum()}" in " ".join(repr(fit).split())
 
 
+@pytest.mark.slow
 def test_coarse_rounding_makes_no_spikes():
     data = two_groups(4000, gap=3)[0].round()
     fit = bz.fit("dp_mixture", data, random_seed=1)
@@ -172,6 +173,7 @@ def test_rounding_is_found_only_where_it_is_real_and_matters(values, step):
     assert rounding_step(values) == pytest.approx(step)
 
 
+@pytest.mark.slow
 def test_a_long_column_gives_the_true_density():
     rng = np.random.default_rng(3)
     values = np.where(

@@ -126,6 +126,7 @@ def test_graph_and_sampler_sum_out_draws_components_and_missed_doses(logarithmic
     assert fit.most_probable().item() == pytest.approx(eta[joint.sum((0, 1)).argmax()], abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_large_pareto_k_hands_the_same_graph_to_nuts_which_agrees(monkeypatch):
     options = {"population": uncertain(), "doubtful": 2}
     quick = monitor(outpatient(), **options)
@@ -220,6 +221,7 @@ def test_a_patient_with_no_levels_is_the_population(tmp_path):
     assert fit.plot().axes[0].has_data()
 
 
+@pytest.mark.slow
 def test_a_fit_lends_its_uncertainty_and_is_not_needed_again(example_fit, tmp_path):
     population, data = example_fit("population_pk"), bz.example("population_pk")[0]
     population.save(tmp_path / "population.nc")

@@ -261,6 +261,7 @@ def test_bad_requests(fit, call, message):
 
 
 @pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning")
+@pytest.mark.slow
 def test_warm_up_finds_features_that_the_bias_would_absorb():
     """Under dense loadings, births and splits alone find about 24 of these."""
     planted = bz.datasets.capabilities(126, 744, 30, density=0.23, truth=True)

@@ -195,6 +195,7 @@ def test_kfold_leaves_out_subjects_and_agrees_with_loo():
     assert idle["sd_V"] == pytest.approx(fit.variability().loc["V", "sd"], rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_dp_finds_slow_metabolisers():
     rng, subjects = np.random.default_rng(0), 60
     clearance = 5 * np.where(np.arange(subjects) < 15, 0.3, 1) * rng.lognormal(0, 0.1, subjects)

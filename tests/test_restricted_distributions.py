@@ -112,6 +112,7 @@ def test_the_atoms_density_is_normalised_and_has_a_gradient():
 
 
 @pytest.mark.parametrize(("c", "sigma", "expected"), [(1, 0.5, 28.154), (1, 0, 8.998)])
+@pytest.mark.slow
 def test_fifty_rows_bring_as_many_features_as_the_three_parameter_buffet_says(c, sigma, expected):
     n = np.arange(1, 51)
     logs = gammaln(1 + c) + gammaln(n + c + sigma - 1) - gammaln(n + c) - gammaln(c + sigma)

@@ -117,6 +117,11 @@ def _check_same_periods(fits: Mapping[str, Fit], start: Any, time: Any) -> None:
 
     (first, ours), *others = ((name, Schedule.of(fit, start, time)) for name, fit in fits.items())
     for name, theirs in others:
+        if ours.first != theirs.first or not np.array_equal(ours.place, theirs.place):
+            raise InputError(
+                f"{first!r} and {name!r} cut time into different periods, so their forecasts "
+                "cannot be compared."
+            )
         tables = fits[first].data, fits[name].data
         for column in tables[0].columns.intersection(tables[1].columns):
             if not np.array_equal(*(pd.factorize(t[column].astype(str))[0] for t in tables)):
@@ -124,11 +129,6 @@ def _check_same_periods(fits: Mapping[str, Fit], start: Any, time: Any) -> None:
                     f"{first!r} and {name!r} have their rows in different orders, so their "
                     "forecasts cannot be paired."
                 )
-        if ours.first != theirs.first or not np.array_equal(ours.place, theirs.place):
-            raise InputError(
-                f"{first!r} and {name!r} cut time into different periods, so their forecasts "
-                "cannot be compared."
-            )
 
 
 def compare(fits: Mapping[str, Fit], ic: str = "loo", **options: Any) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pymc.model.transform.conditioning import change_value_transforms
 
 import bayeszoo as bz
 from bayeszoo.inference.kernels.mixture import chain, marginal_moves
-from tests.proof.harness import LIMIT, joint_test
+from tests.proof.harness import LIMIT, joint_test, slow
 from tests.proof.mixtures import by_hand, by_hand_in_two_columns, ours, statistics_of
 
 GAPS = np.array([[0, 0], [1, 0], [0, 1], [0, 0], [1, 1], [1, 0]], bool)
@@ -55,6 +55,7 @@ DEFAULT_ENGINE = {
     "hand: renormalised": (lambda: by_hand("renormalised", "conjugate"), None),
     "hand: renormalised, log-normal": (lambda: by_hand("renormalised", "log_normal"), None),
 }
+QUICK = ("dp", "pitman-yor", "finite", "rounded", "full with gaps", "shared in two")
 SIZES = [2000, pytest.param(10_000, marks=pytest.mark.slow)]
 
 
@@ -82,7 +83,7 @@ def test_step_as_it_comes(case, count):
 
 
 @pytest.mark.parametrize("count", SIZES)
-@pytest.mark.parametrize("case", BOTH_ENGINES)
+@pytest.mark.parametrize("case", [c if c in QUICK else slow(c) for c in BOTH_ENGINES])
 def test_marginal_moves(case, count, marginal):
     build, hide = BOTH_ENGINES[case]
     prove(build(), hide, count=count)
