@@ -11,6 +11,9 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.op import RandomVariable
 
+from bayeszoo.distributions.log_draws import draw_states
+from bayeszoo.distributions.profiles import log_sum
+
 
 class FlooredNormalRV(RandomVariable):
     name = "floored_normal"
@@ -23,14 +26,8 @@ class FlooredNormalRV(RandomVariable):
         batches = log_weights.shape[:-1], mu.shape[:-1], np.shape(sigma), np.shape(floor)
         size = np.broadcast_shapes(*batches) if size is None else size
         means = np.broadcast_to(mu, (*size, mu.shape[-1]))
-        chosen = np.argmax(log_weights + rng.gumbel(size=means.shape), -1, keepdims=True)
+        chosen = draw_states(rng, np.broadcast_to(log_weights, means.shape))[..., None]
         return rng.normal(np.take_along_axis(means, chosen, -1)[..., 0], sigma, size)
-
-
-def log_sum(logs: Tensor) -> Tensor:
-    """Over the last axis. PyTensor's own is stable only once it is rewritten."""
-    top = logs.max(-1)
-    return top + pt.log(pt.exp(logs - top[..., None]).sum(-1))
 
 
 class FlooredNormal(Continuous):
@@ -56,7 +53,7 @@ class FlooredNormal(Continuous):
 
     def logp(value: Tensor, log_weights: Tensor, mu: Tensor, sigma: Tensor, _: Tensor) -> Tensor:
         terms = log_weights - ((value[..., None] - mu) / sigma[..., None]) ** 2 / 2
-        total = terms[..., 0] if terms.type.shape[-1] == 1 else log_sum(terms)
+        total = terms[..., 0] if terms.type.shape[-1] == 1 else log_sum(terms, -1)
         log = total - pt.log(sigma) - np.log(2 * np.pi) / 2
         return check_parameters(log, sigma > 0, msg="sigma > 0")
 

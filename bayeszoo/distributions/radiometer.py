@@ -12,6 +12,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 
+from bayeszoo.distributions.log_draws import draw_states
+
 
 def lkj_root(name: str, size: int, eta: float, **kwargs: Any) -> Tensor:
     """The Cholesky factor of an LKJ correlation matrix, from its vine of partial correlations.
@@ -27,7 +29,7 @@ def lkj_root(name: str, size: int, eta: float, **kwargs: Any) -> Tensor:
 
 
 def _picks(rng: np.random.Generator, log_weights: np.ndarray, size: Any) -> np.ndarray:
-    return (log_weights + rng.gumbel(size=(*size, log_weights.shape[-1]))).argmax(-1)
+    return draw_states(rng, np.broadcast_to(log_weights, (*size, log_weights.shape[-1])))
 
 
 def _rate_random(p: Any, weights: Any, m: Any, s: Any, rng: Any, size: Any) -> np.ndarray:

@@ -10,7 +10,8 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable as Tensor
 from scipy import stats
 
-from bayeszoo.distributions.floored import FlooredNormal, least_log_scale, log_sum
+from bayeszoo.distributions.floored import FlooredNormal, least_log_scale
+from bayeszoo.distributions.profiles import log_sum
 from bayeszoo.models.environment._floods.families import Family
 from bayeszoo.models.environment._floods.laws import Laws
 from bayeszoo.models.environment._floods.record import LOWER, UPPER, Record
@@ -103,6 +104,6 @@ class Sites(NamedTuple):
             sd = shape.between / 2
             own = FlooredNormal(f"{shape.name}_site", means, sd, -50, log_weights, dims="site")
             log_weights = log_weights - ((own[:, None] - means) / sd) ** 2 / 2
-            log_weights -= log_sum(log_weights)[:, None]
+            log_weights -= log_sum(log_weights, -1)[:, None]
             shapes.append(own)
         return shapes, log_weights

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import first_row
+from bayeszoo.distributions.log_draws import draw_states
 from bayeszoo.errors import InputError, choose, some
 from bayeszoo.inference import criteria, quadrature, units
 from bayeszoo.inference.diagnostics import band
@@ -119,7 +120,7 @@ class RegionalFloodFit(FloodFit):
         units.check_size("The return levels", self._kept_draws, len(sites) * len(periods))
         levels = []
         for log_weights, means, sds in self._priors(sites):
-            region = np.argmax(log_weights + rng.gumbel(size=log_weights.shape), 1)
+            region = draw_states(rng, log_weights)
             effects = means[np.arange(len(means)), region]
             effects[:, : sds.shape[1]] += rng.normal(0, sds)
             levels.append(self._laws_of(effects[:, None]).quantile(1 - 1 / periods))
@@ -145,7 +146,7 @@ class RegionalFloodFit(FloodFit):
         at, rng, drawn = evenly(len(self._laws.arrays[0]), _SITE_DRAWS), self._rng(2), []
         for site, prior in enumerate(self._priors(self._sites, at)):
             logs = prior.log_terms(self._effects(site)[at, None])[:, 0]
-            drawn.append(np.argmax(logs + rng.gumbel(size=logs.shape), 1))
+            drawn.append(draw_states(rng, logs))
         samples = np.array(drawn)
         chosen = point_partition(samples, np.arange(len(samples)))
         together = [
