@@ -20,6 +20,7 @@ COLUMN_OPTIONS = (
     *("ratio", "level", "dose", "cohort", "entry", "dlt_time", "dlt_cycle", "intervened"),
     *("text", "entities", "places", "keywords", "exposures", "locus", "donor"),
     *("x", "y", "site", "forecast", "region", "area", "volume", "surface", "freezing_height"),
+    *("slopes_by", "implied", "volatilities", "bidders", "appraisal", "reserve", "claims"),
 )
 """The options that name columns, in every model."""
 

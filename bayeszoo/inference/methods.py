@@ -85,8 +85,9 @@ class Choice(NamedTuple):
             return Direct(run, model, settings.draws or self.declared.draws, settings.chains)
         if self.declared:
             method, find = "auto", partial(self.declared.steps, **self.settings)
-        large = result_class(recipe).large_in(model)
-        return Sampler(model, settings, method, None, recipe.entry.shipped, large, find)
+        kind, ours = result_class(recipe), recipe.entry.shipped
+        large = kind.large_in(model)
+        return Sampler(model, settings, method, None, ours, large, find, kind.correlated)
 
     def __str__(self) -> str:
         return spelt(self.name, self.settings)

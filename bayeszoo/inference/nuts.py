@@ -14,6 +14,7 @@ from bayeszoo.inference.graph import Point
 
 _FARTHEST = 1000  # a start's log density, over that of the model's own initial point
 _HALVINGS = 20
+_LOW_RANK: dict[str, Any] = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 2.0}
 
 
 def reproducibly() -> Any:
@@ -22,9 +23,13 @@ def reproducibly() -> Any:
 
 
 class Nuts:
-    """A compiled model whose variables are all continuous."""
+    """A compiled model whose variables are all continuous.
 
-    def __init__(self, model: pm.Model, point: Point) -> None:
+    If they are `correlated`, the mass matrix learns their main directions and not only their scales.
+    """
+
+    def __init__(self, model: pm.Model, point: Point, correlated: bool = False) -> None:
+        self._metric = _LOW_RANK if correlated else {}
         self._shapes = {value.name: point[value.name].shape for value in model.value_vars}
         (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
         with reproducibly(), warnings.catch_warnings():
@@ -87,6 +92,7 @@ class Nuts:
             progress_bar=False,
             blocking=False,
             progress_callback=_reporter(watch, thin),
+            **self._metric,
         )
         tree = None
         while tree is None:

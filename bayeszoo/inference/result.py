@@ -70,6 +70,9 @@ class Fit:
     multimodal: ClassVar[bool] = False
     """Whether chains are prone to separate modes, so that a poor run is soon given up."""
 
+    correlated: ClassVar[bool] = False
+    """Whether the posterior has few dimensions and narrow ridges, which NUTS should then learn."""
+
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
     ) -> None:

@@ -73,11 +73,12 @@ class Sampler:
         checked: bool = False,
         large: Collection[str] = (),
         find: Callable[[pm.Model, Point], list[KernelStep]] = find_steps,
+        correlated: bool = False,
     ) -> None:
         """`checked` says that the graph is one of ours, whose data and constants are valid.
 
         The variables named in `large` are kept apart from the posterior; see `LargeVariables`.
-        `find` gives the steps for the method "auto".
+        `find` gives the steps for the method "auto". For `correlated`, see `Nuts`.
         """
         if method not in METHODS:
             raise unknown("method", method, METHODS)
@@ -86,7 +87,7 @@ class Sampler:
         if method == "nuts" and model.discrete_value_vars:
             name = model.discrete_value_vars[0].name
             raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
-        self.model, self.settings = model, settings
+        self.model, self.settings, self._correlated = model, settings, correlated
         by_chain = initvals if isinstance(initvals, Sequence) else [initvals] * settings.chains
         if len(by_chain) != settings.chains:
             raise InputError(
@@ -128,7 +129,7 @@ class Sampler:
     def _new_engine(self) -> Any:
         model = self.model
         if not self.steps and not model.discrete_value_vars:
-            return Nuts(model, self._point)
+            return Nuts(model, self._point, self._correlated)
         steps, others = assign_step_methods(model, with_flips(model, self.steps))
         with reproducibly():
             step = instantiate_steppers(model, list(steps), others, initial_point=self._point)
