@@ -21,6 +21,8 @@ COLUMN_OPTIONS = (
     *("text", "entities", "places", "keywords", "exposures", "locus", "donor"),
     *("x", "y", "site", "forecast", "region", "area", "volume", "surface", "freezing_height"),
     *("slopes_by", "implied", "volatilities", "bidders", "appraisal", "reserve", "claims"),
+    *("experiment", "variable", "action", "episode", "listener", "before", "heard", "after"),
+    *("speaker", "topic", "temperature", "shift", "content", "distortion", "image"),
 )
 """The options that name columns, in every model."""
 
