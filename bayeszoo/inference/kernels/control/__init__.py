@@ -1,0 +1,1 @@
+"""Basis functions of a plant's state, and a regression on them."""

@@ -1,0 +1,1 @@
+"""Differential equations, control and opinions."""
