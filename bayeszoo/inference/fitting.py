@@ -73,7 +73,10 @@ def run_recipe(
     # What a fit draws later on, such as labels, must not change when it is saved and loaded.
     run["seed"] = int(copy.deepcopy(rng).integers(2**62))
     found = result_class(recipe).observe(recipe, model, rng)
-    sampler = choice.sampler(recipe, model, settings)
+    starts, notes = result_class(recipe).starts(model, choice.name, settings.chains, rng)
+    run |= notes
+    counts = result_class(recipe).counter(model)
+    sampler = choice.sampler(recipe, model, settings, starts)
     if not isinstance(sampler, Sampler):
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
@@ -86,6 +89,7 @@ def run_recipe(
         while True:
             tree = sampler.double(thin) if settled else sampler.run(rng, thin)
             tree.update(found)
+            run |= counts()
             latest = as_fit(recipe, model, tree, run)
             if latest.idata["posterior"].attrs["interrupted"]:
                 result = max(filter(None, (latest, result)), key=_steps_taken)

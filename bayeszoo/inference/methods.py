@@ -12,7 +12,7 @@ from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.calls import Call, parse
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import result_class
-from bayeszoo.inference.sampling import METHODS, Sampler, Settings, with_data
+from bayeszoo.inference.sampling import METHODS, InitialValues, Sampler, Settings, with_data
 from bayeszoo.inference.steps import find_steps
 from bayeszoo.registry import Entry, Method, StepMethod, settings_of, spelt
 
@@ -77,7 +77,9 @@ class Choice(NamedTuple):
                 return Choice.of(recipe, name)
         return self
 
-    def sampler(self, recipe: Recipe, model: pm.Model, settings: Settings) -> Sampler | Direct:
+    def sampler(
+        self, recipe: Recipe, model: pm.Model, settings: Settings, starts: InitialValues = None
+    ) -> Sampler | Direct:
         """What samples `model`, the recipe's graph, by this method."""
         method, find = self.name, find_steps
         if isinstance(self.declared, Method):
@@ -87,7 +89,7 @@ class Choice(NamedTuple):
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
         large = kind.large_in(model)
-        return Sampler(model, settings, method, None, ours, large, find, kind.correlated)
+        return Sampler(model, settings, method, starts, ours, large, find, kind.correlated)
 
     def __str__(self) -> str:
         return spelt(self.name, self.settings)

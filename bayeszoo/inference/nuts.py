@@ -22,23 +22,31 @@ def reproducibly() -> Any:
     return pytensor.config.change_flags(numba__fastmath=False)
 
 
+def compiled_gradient(model: pm.Model, point: Point) -> Any:
+    """A function from all the unconstrained values, end to end, to the log density and gradient."""
+    (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
+    with reproducibly(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Loop fusion failed")  # which costs only speed
+        gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
+        function = pm.compile([flat], [logp, gradient], trust_input=True)
+        # Numba compiles at the first call.
+        function(np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float))
+    return function
+
+
 class Nuts:
     """A compiled model whose variables are all continuous.
 
-    If they are `correlated`, the mass matrix learns their main directions and not only their scales.
+    If they are `correlated`, the mass matrix learns their main directions, not only their scales.
     """
 
     def __init__(self, model: pm.Model, point: Point, correlated: bool = False) -> None:
         self._metric = _LOW_RANK if correlated else {}
         self._shapes = {value.name: point[value.name].shape for value in model.value_vars}
-        (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
-        with reproducibly(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Loop fusion failed")  # which costs only speed
-            gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
-            self._function = pm.compile([flat], [logp, gradient], trust_input=True)
-            self._size = len(self._flat(point))
-            self._home = self._flat(point)
-            self._least = _FARTHEST * min(self._logp(self._home)[0], -100)
+        self._function = compiled_gradient(model, point)
+        self._size = len(self._flat(point))
+        self._home = self._flat(point)
+        self._least = _FARTHEST * min(self._logp(self._home)[0], -100)
 
     def _flat(self, point: Point) -> np.ndarray:
         return np.concatenate([np.ravel(point[name]) for name in self._shapes], dtype=float)

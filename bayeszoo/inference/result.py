@@ -15,7 +15,7 @@ from bayeszoo.datasets.columns import as_table, named_columns
 from bayeszoo.errors import InputError
 from bayeszoo.inference import diagnostics, flags, large, storage, units
 from bayeszoo.inference.display import Report
-from bayeszoo.inference.graph import named_draws, over_draws, plain_labels
+from bayeszoo.inference.graph import Point, named_draws, over_draws, plain_labels
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import METHODS, generator
 
@@ -119,6 +119,18 @@ class Fit:
     ) -> dict[str, xr.DataTree]:
         """Give `model` the observations that a search makes; return its other results as groups."""
         return {}
+
+    @classmethod
+    def starts(
+        cls, model: pm.Model, method: str, chains: int, rng: np.random.Generator
+    ) -> tuple[list[Point] | None, dict[str, Any]]:
+        """Each chain's start, or None for the usual ones; and notes on them for the fit's `run`."""
+        return None, {}
+
+    @classmethod
+    def counter(cls, model: pm.Model) -> Callable[[], Mapping[str, int]]:
+        """A function that counts what has happened since this call, for the fit's `run`."""
+        return dict
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """For what a fit draws after sampling: the same each time, also once saved and loaded."""
