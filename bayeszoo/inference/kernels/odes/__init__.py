@@ -1,0 +1,1 @@
+"""Solvers that are compiled once, and take a user's equations as machine code."""

@@ -1,0 +1,1 @@
+"""What `ode_calibration` reads, and what can be asked of its fits."""
