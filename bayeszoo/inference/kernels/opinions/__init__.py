@@ -1,0 +1,1 @@
+"""Opinions that move when another is heard."""
