@@ -52,7 +52,7 @@ def peer():
 
 
 def pm_ode(gradients=20):
-    """A fit by pm.ode would take an hour, so only its gradient is timed, at some of our draws.
+    """pm.ode is too slow to be fitted here, so its gradient is timed, at some of our draws.
 
     It is credited with our effective draws for each gradient, and with no other cost.
     """
@@ -128,7 +128,8 @@ def lorenz(steps=400):
     readings = (seen + rng.normal(0, 0.55, seen.shape)).assign(sd=0.55).reset_index()
     options = {"rhs": lorenz96_rates, "state_names": list(truth), "sd": "sd", "tolerance": 1e-5}
     options["parameters"] = {"F": (4, 16)} | {f"{name}_0": (-5, 9) for name in truth}
-    fit, seconds = timed(lambda: bz.fit("ode_calibration", readings[:11], random_seed=1, **options))
+    short = {"draws": 300, "tune": 300, "random_seed": 1}
+    fit, seconds = timed(lambda: bz.fit("ode_calibration", readings[:11], **short, **options))
     print(f"{fit.summary().iloc[:1, :2]}\n{fit.diagnose()} {seconds:.0f} CPU s")
     print("| members | RMSE | of unread states | 89% intervals hold | CPU s |\n" + "|---" * 5 + "|")
     for members in (10, 30, 100):
@@ -137,3 +138,4 @@ def lorenz(steps=400):
         held = ((found["low"].values < truth) & (truth < found["high"].values)).mean(axis=None)
         rmse = [np.sqrt((e**2).mean(axis=None)) for e in (errors, errors.drop(columns=list(seen)))]
         print(f"| {members} | {rmse[0]:.2f} | {rmse[1]:.2f} | {held:.0%} | {seconds:.1f} |")
+    return fit, readings[11:], truth

@@ -111,11 +111,14 @@ def _machine() -> Any:
     return target.create_target_machine(reloc="static", codemodel="jitdefault", jit=True)
 
 
+def _folder() -> Path:
+    return Path(pytensor.config.base_compiledir, "bayeszoo_equations")
+
+
 def _object_code(text: str) -> bytes:
     """From the disk if it is there and whole; a checksum comes first."""
     name = f"{binding.get_process_triple()} {binding.llvm_version_info} {text}"
-    folder = Path(pytensor.config.base_compiledir, "bayeszoo_equations")
-    path = folder / hashlib.sha256(name.encode()).hexdigest()
+    path = (folder := _folder()) / hashlib.sha256(name.encode()).hexdigest()
     with suppress(OSError):
         saved = path.read_bytes()
         if hashlib.sha256(saved[32:]).digest() == saved[:32]:

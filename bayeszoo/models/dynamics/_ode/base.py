@@ -247,7 +247,7 @@ class ReadingsFit(Fit):
         return xr.DataArray(np.arange(len(labels)), {self.unit: labels}, self.unit)
 
     def scored(self) -> tuple[str, list[bytes]]:
-        """See `Fit.scored`. Leave-future-out scores rows, whatever the unit."""
+        """See `Fit.scored`."""
         record = self.problem.record
         columns = np.array([record.value, record.time, record.value <= record.limit], float)
         return f"each {self.unit.replace('_', ' ')}", fingerprints(columns)

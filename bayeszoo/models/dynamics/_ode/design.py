@@ -13,7 +13,7 @@ from bayeszoo.models.dynamics._ode.record import Record
 from bayeszoo.models.dynamics._ode.runs import controls, planned
 
 MOST_READINGS = 20_000
-_OUTCOMES = 250  # simulated for each candidate
+_TRUTHS = 200  # draws under which each candidate's readings are simulated
 
 
 def candidates_of(problem: Problem, table: pd.DataFrame) -> Record:
@@ -74,16 +74,16 @@ class Information:
     ) -> None:
         self._family, self._record, self._rng = problem.family, record, rng
         self._level, self._sd = level.T.copy(), sd.T.copy()
-        count = min(_OUTCOMES, len(level))
-        self._truths = np.arange(count) * len(level) // count
-        self._so_far = np.zeros((count, len(level)))
+        count = min(_TRUTHS, len(level))
+        self._truths = np.tile(np.arange(count) * len(level) // count, 2)
+        self._so_far = np.zeros((2 * count, len(level)))
         self._shuffle()
 
     def _shuffle(self) -> None:
-        strata = (np.arange(len(self._truths)) + 0.5) / len(self._truths)
-        self._shares = [
-            self._rng.permutation(strata) for _ in range(self._record.outcome.max() + 1)
-        ]
+        """Each truth gets a quantile of the noise, and the opposite one."""
+        count, outcomes = len(self._truths) // 2, self._record.outcome.max() + 1
+        half = (np.array([self._rng.permutation(count) for _ in range(outcomes)]) + 0.25) / count
+        self._shares = np.hstack([half, 1 - half])
 
     def _terms(self, candidate: int) -> Iterator[np.ndarray]:
         """By (simulated outcome, draw)."""

@@ -18,7 +18,7 @@ from bayeszoo.models.dynamics._ode.base import FEW_DRAWS, ReadingsFit
 from bayeszoo.models.dynamics._ode.draws import reporting
 from bayeszoo.models.dynamics._ode.equations import MOST_FILTERED
 from bayeszoo.models.dynamics._ode.optimum import Formula, Optimum, Process, optimise
-from bayeszoo.models.dynamics._ode.problem import chosen
+from bayeszoo.models.dynamics._ode.problem import Guess, chosen
 from bayeszoo.models.dynamics._ode.record import Record
 from bayeszoo.models.dynamics._ode.resolve import check_gaussian
 from bayeszoo.models.dynamics._ode.runs import checked_times, one_run, place_of
@@ -40,7 +40,7 @@ def _spelt(weights: pd.Series, positive: Mapping[str, bool]) -> str:
         f"{'log ' * positive[str(name)]}{name}"
         for name, weight in weights.items()
     )
-    return text.removeprefix(" + ").strip()
+    return text[3:] if text.startswith(" +") else f"-{text[3:]}"
 
 
 class OdeFit(ReadingsFit):
@@ -83,18 +83,22 @@ class OdeFit(ReadingsFit):
         shape = [len(own) for own in labels.values()]
         return xr.DataArray(levels.reshape(shape), labels, list(labels), "level")
 
+    def _prior_of(self, name: str) -> Guess:
+        if name not in self.recipe.priors:
+            return self.problem.guesses[name]
+        drawn = pm.draw(self.model[name], FEW_DRAWS, random_seed=self._rng(2), **units.FORWARD)
+        positive = min(drawn.min(), self._variable(name).min()) > 0
+        return Guess(np.median(drawn), (np.log(drawn) if positive else drawn).std(), positive)
+
     @cached_property
     def _combinations(self) -> pd.DataFrame:
         free = [rv.name for rv in self.model.free_RVs]
         names = [name for name in self.problem.equations.parameters if name in free]
         if not names:
             return pd.DataFrame({"sd_left": []})
-        graphs = [self.model[name] for name in names]
-        before = np.array(pm.draw(graphs, FEW_DRAWS, random_seed=self._rng(2), **units.FORWARD))
-        after = np.array([self._variable(name) for name in names])
-        positive = (before > 0).all(1) & (after > 0).all(1)
-        before[positive], after[positive] = np.log(before[positive]), np.log(after[positive])
-        sd = before.std(1)
+        _, sd, positive = Guess.stacked([self._prior_of(name) for name in names])
+        after, positive = np.array([self._variable(name) for name in names]), positive > 0
+        after[positive] = np.log(after[positive])
         shares, vectors = eigh(np.atleast_2d(np.cov(after / sd[:, None])))
         rows, logs = [], dict(zip(names, positive.tolist(), strict=True))
         for vector in vectors.T[::-1]:
@@ -111,6 +115,10 @@ class OdeFit(ReadingsFit):
         `sd_left` is the posterior sd over the prior's, and the other columns are the weights.
         """
         return self._combinations.copy()
+
+    def _need_no_diffusion(self, verb: str) -> None:
+        if self.problem.noisy:
+            raise InputError(f"{verb} takes the equations as exact, so fit without process noise.")
 
     def design(
         self,
@@ -137,8 +145,7 @@ class OdeFit(ReadingsFit):
         """
         problem, table = self.problem, self.new_rows(candidates)
         kind = choose("criterion", criterion, design.CRITERIA)
-        if problem.noisy:
-            raise InputError("Design needs a fit without process noise, whose levels are certain.")
+        self._need_no_diffusion("design")
         if size is not None:
             check_count("size", size, 1, None if repeats else len(table))
         record = design.candidates_of(problem, table)
@@ -187,6 +194,7 @@ class OdeFit(ReadingsFit):
         experiment
             A fitted one, in which only the time is to be chosen.
         """
+        self._need_no_diffusion("optimize")
         check_share("chance", chance)
         check_count("draws", draws, 1)
         if quantile is not None:
@@ -305,7 +313,7 @@ class OdeFit(ReadingsFit):
         text = f"{self.failed_solves:,}" if self.failed_solves else "None"
         text += f" of the sampler's {solves:,} solves failed"
         if search["failed_solves"]:
-            text += f", and {search['failed_solves']:,} of {search['solves']:,} in the search for a start"
+            text += f" (and {search['failed_solves']:,} in the search for a start)"
         if not self.failed_solves:
             return f"{text}."
         stats = self.idata["sample_stats"]
@@ -331,7 +339,5 @@ class OdeFit(ReadingsFit):
         left = self._combinations.iloc[:, 0]
         if len(poor := left[left > _POORLY_KNOWN]):
             listed = "; ".join(f"{name} ({share:.0%})" for name, share in poor.head(3).items())
-            lines.append(
-                f"These keep most of the prior's sd, so the data say little: {listed}."
-            )
+            lines.append(f"These keep most of the prior's sd, so the data say little: {listed}.")
         return lines, self.summary().iloc[:, :4]

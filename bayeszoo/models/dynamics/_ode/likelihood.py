@@ -23,8 +23,8 @@ def log_density(
 ) -> np.ndarray:
     """Of readings, whose arrays are broadcast. The `output` 1 is its derivative in the level."""
     arrays = np.broadcast_arrays(level, sd, value, limit)
-    flat = (np.array(own, float, order="C").ravel() for own in arrays)
-    return noise.noise_terms(*flat, family)[output].reshape(arrays[0].shape)  # type: ignore[call-arg]
+    level, sd, value, limit = (np.array(own, float, order="C").ravel() for own in arrays)
+    return noise.noise_terms(level, sd, value, limit, family)[output].reshape(arrays[0].shape)
 
 
 def variance(family: int, level: np.ndarray, sd: np.ndarray) -> np.ndarray:

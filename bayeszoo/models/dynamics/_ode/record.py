@@ -58,6 +58,8 @@ def _beside(
     for i, name in enumerate(given):
         if option == "limit" and name not in table.columns and number(name) is not None:
             found[:, i] = number(name)
+            if not np.isfinite(found[0, i]):
+                raise InputError(f"Option 'limit' must be finite, not {name!r}.")
         elif name in table.columns or not optional:
             found[:, i] = numbers(table, name)
             if option == "sd" and (bad := found[:, i] <= 0).any():
@@ -160,10 +162,10 @@ class Record(NamedTuple):
         return Record(self.labels, self.events, *(own[kept] for own in self[2:]))
 
     def then(self, other: "Record") -> "Record":
-        """These readings and then the `other`'s. Its events replace any of ours at one time."""
-        both = np.vstack([other.events, self.events])
+        """These readings and then the `other`'s. Our events replace any of its own at one time."""
+        both = np.vstack([self.events, other.events])
         events = both[np.unique(both[:, :4], axis=0, return_index=True)[1]]
-        return Record(other.labels, events, *map(np.append, self[2:], other[2:]))
+        return Record(self.labels, events, *map(np.append, self[2:], other[2:]))
 
     def asking(self, run: Any, time: Any, quantity: Any, sd: float = np.nan) -> "Record":
         """These events with other readings, which have no values."""
