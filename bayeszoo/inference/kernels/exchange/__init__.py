@@ -1,0 +1,1 @@
+"""The likelihood of NMR spectra under exchange between two sites."""
