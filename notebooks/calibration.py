@@ -19,7 +19,7 @@ batches.head(3)
 # ## The equations
 #
 # They are text, in the states, the parameters and the column `T`. Each parameter gets a guess, or a
-# range that should hold it. The columns `A` and `B` are named after states, so they are the readings.
+# range that should hold it. The columns `A` and `B`, named after states, are the readings.
 
 # %%
 equations = {
@@ -80,7 +80,7 @@ pd.DataFrame({"sd before": fit.summary()["sd"], "sd after": better.summary()["sd
 # ## Running the reactor
 #
 # The most product, less a charge for each hour, with a chance of 95% that under 15% is spoilt.
-# `plug_in` is the choice that the posterior mean alone would suggest, which keeps that promise about
+# `plug_in` is the choice that the posterior mean alone would suggest. It keeps that promise about
 # half of the time. `low` and `high` bound the choices that one would make if the truth were known.
 
 # %%

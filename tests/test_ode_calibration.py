@@ -13,6 +13,7 @@ import bayeszoo as bz
 from bayeszoo.datasets.dynamical import REACTION, lorenz96, lorenz96_rates, reactor
 from bayeszoo.inference.graph import INTERPRETED, point_function
 from bayeszoo.inference.starts import initial_point
+from bayeszoo.models.dynamics._ode.steering import steer
 from bayeszoo.models.dynamics._ode.walks import diffused
 from tests.odes import CHAIN, DECAY, ROBERTSON, problem_of, table, with_draws
 from tests.proof.harness import LIMIT, z_against
@@ -105,20 +106,31 @@ def test_the_graph_is_the_stated_model_and_has_its_gradient():
     rng, run = np.random.default_rng(0), np.array([0, 0, 0, 1, 1])
     point = {name: rng.normal(x, 0.3) for name, x in initial_point(model).items()}
     at = point_function(model, {rv.name: rv for rv in model.free_RVs})(point)
-    shift = (at["run_sd"] * at["run_z"])[run]
-    k, s = at["k"] * np.exp(shift[:, 0]), at["s"] + shift[:, 1] / 1.959964
+    k, s = np.exp(at["run_value"][run, 0]), at["run_value"][run, 1] / 1.959964
+    shift = at["run_value"] - [np.log(at["k"]), at["s"] * 1.959964]
+    assert shift == pytest.approx(at["run_sd"] * point["run_value_steered__"])
     start = 3 * np.exp(np.log(3) / 1.959964 * at["initial_z"][run, 0])
     level = s / k + (start - s / k) * np.exp(-k * data["time"].to_numpy())
     law = stats.norm(level, np.where(np.isnan(known), at["noise_sd"], known))
     terms = np.where(data["value"] > 1.2, law.logpdf(data["value"]), law.logcdf(1.2))
     logp = model.compile_fn(model.observedlogp, inputs=model.value_vars, mode=INTERPRETED)
     assert logp(point) == pytest.approx(terms.sum(), rel=1e-6)
+    steer(model["run_value"], rng.random((2, 2)), rng.random((2, 2)))
     gradient = model.compile_dlogp(model.free_RVs, mode="FAST_COMPILE")(point)
     whole = model.compile_logp(mode="FAST_COMPILE")
     move = {name: 1e-5 * rng.normal(size=np.shape(x)) for name, x in point.items()}
     ends = [whole({name: x + side * move[name] for name, x in point.items()}) for side in (1, -1)]
     along = gradient @ np.concatenate([np.ravel(own) for own in move.values()])
     assert along == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-5)
+
+
+def test_steering_leaves_the_prior_as_it_was():
+    model = bz.build(NAME, SHORT.assign(run=0), **DECAY, experiment="run", varying="k")
+    steer(model["run_value"], np.array([[30.0]]), np.array([[-12.0]]))
+    logp = model.compile_logp([model["run_value"]], mode=INTERPRETED)
+    point, grid = initial_point(model), np.linspace(-12, 12, 97)
+    heights = [logp(point | {"run_value_steered__": np.array([[x]])}) for x in grid]
+    assert np.trapezoid(np.exp(heights), grid) == pytest.approx(1, rel=1e-6)
 
 
 def test_simulated_tables_keep_their_doses_and_covariates():
@@ -249,7 +261,6 @@ def test_an_experiments_own_values_are_integrated_out(noise):
     options = {"experiment": "run", "varying": "k", "initial": None, "noise": noise, "limit": 0.2}
     options["parameters"] = {"k": 0.5, "y_0": 2}
     draws = {"k": [0.5], "run_sd": [[0.4]], "noise_sd": [[0.08]], "by_experiment": [[[1], [1]]]}
-    draws |= {"run_z": np.zeros((1, 2, 1)), "initial_z": np.zeros((1, 2, 1))}
     own = with_draws(data, DECAY | options, **draws, initial=np.ones((1, 2, 1)))
     z = np.linspace(-5, 5, 401)
     level = 2 * np.exp(z[:, None, None] - 0.5 * np.exp(0.4 * z[:, None]) * [1, 2, 4])
@@ -470,6 +481,7 @@ def test_a_rate_that_varies_by_experiment(spread):
     data["y"] = rng.normal(np.exp(-rates[runs] * data["time"]), 0.02)
     own = fit(data, **DECAY, experiment="run", varying="k")
     assert own.diagnose().ok
+    assert own.idata["sample_stats"]["n_steps"].mean() < 16
     draws = own.quantities()["by_experiment"][..., 0]
     assert (abs(draws.mean(["chain", "draw"]) - rates) < 3 * draws.std(["chain", "draw"])).all()
     with warnings.catch_warnings(action="ignore", category=bz.FitWarning):

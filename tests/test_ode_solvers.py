@@ -89,8 +89,8 @@ def test_doses_covariates_and_time(solver):
     """A reading precedes a dose, and a covariate holds until its next value."""
     gaps = {"amount": [2, 0, 1, np.nan, np.nan], "flow": [1, np.nan, 1, 3, np.nan]}
     options = {"rhs": {"y": "-k*flow*y", "clock": "t"}, "initial": {"y": 0, "clock": "k"}}
-    options |= {"doses": {"y": "amount"}, "covariates": "flow", "observe": {"seen": "y/flow"}}
-    data = table(range(5), seen=1.0, clock=1.0, **gaps).iloc[::-1]
+    options |= {"doses": {"y": "amount"}, "covariates": "flow", "observe": {"conc": "y/flow"}}
+    data = table(range(5), conc=1.0, clock=1.0, **gaps).iloc[::-1]
     problem = problem_of(data, **DECAY | options, solver=solver)
     third = (2 * math.exp(-1) + 1) * math.exp(-0.5)
     seen = [0, 2 * math.exp(-0.5), 2 * math.exp(-1), third / 3, third * math.exp(-1.5) / 3]

@@ -15,6 +15,7 @@ from bayeszoo.models.dynamics._ode.fit import OdeFit
 from bayeszoo.models.dynamics._ode.likelihood import levels, observe_filtered, observe_levels
 from bayeszoo.models.dynamics._ode.problem import Guess, Problem
 from bayeszoo.models.dynamics._ode.resolve import resolve
+from bayeszoo.models.dynamics._ode.steering import steered_normal
 from bayeszoo.registry import StepMethod, register
 
 _EXAMPLE = {
@@ -75,7 +76,7 @@ def ode_calibration(
         reading ~ noise(observe(z(t)), noise_sd)
         log theta ~ Normal(log guess, 1), or a range that holds 95%; likewise each unknown initial
         noise_sd ~ HalfNormal(sd(readings) / 2), or HalfNormal(0.5) if the noise is relative
-        log theta_e = log theta + run_sd run_z_e,   run_sd ~ HalfNormal(0.3),   if varying
+        log theta_e ~ Normal(log theta, run_sd),   run_sd ~ HalfNormal(0.3),   if varying
         dz = rhs dt + process_sd dW,   under the extended Kalman filter,   with process noise
 
     Parameters
@@ -134,9 +135,10 @@ def ode_calibration(
         shared = [_parameter(name, problem.guesses[name]) for name in equations.parameters]
         theta = _by_experiment(problem, pt.as_tensor(shared, dtype="float64"))
         if problem.varying:
-            places, dims = problem.varying_places, ("experiment", "varying")
-            shift = pm.HalfNormal("run_sd", 0.3, dims="varying") * pm.Normal("run_z", dims=dims)
-            own = problem.varying_guess.moved(theta[:, places], shift)
+            places, guess = problem.varying_places, problem.varying_guess
+            typical = guess.scaled(pt.stack([shared[place] for place in places]))
+            run_sd, dims = pm.HalfNormal("run_sd", 0.3, dims="varying"), ("experiment", "varying")
+            own = guess.unscaled(steered_normal("run_value", typical, run_sd, dims))
             theta = theta[:, places].set(pm.Deterministic("by_experiment", own, dims=dims))
         if equations.unknown:
             each = ("experiment", "state") if problem.grouped else ("state",)

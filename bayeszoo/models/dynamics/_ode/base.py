@@ -81,7 +81,7 @@ class ReadingsFit(Fit):
 
     def quantities(self) -> xr.Dataset:
         """The parameters, initial values and sds, in the user's units."""
-        return super().quantities().drop_vars(["run_z", "initial_z"], errors="ignore")
+        return super().quantities().drop_vars(["run_value", "initial_z"], errors="ignore")
 
     @cached_property
     def _all_draws(self) -> Draws:
@@ -196,14 +196,15 @@ class ReadingsFit(Fit):
 
     def _by_experiment(self, posterior: xr.Dataset, record: Record) -> np.ndarray:
         problem, draws = self.problem, self._draws(posterior)
-        for name in {"run_z", "by_experiment", "initial", "initial_z"} & set(self.recipe.priors):
+        for name in {"run_value", "by_experiment", "initial", "initial_z"} & set(
+            self.recipe.priors
+        ):
             raise InputError(
                 f"An experiment's own values cannot be integrated out under a new prior for "
                 f"{name!r}; give ranges in 'parameters' instead."
             )
         whole, found = self._after_the_fitted(record, False), []
-        sampled = [name for name in ("run_z", "initial_z") if name in posterior]
-        z = np.concatenate([self._variable(n)[self._positions(posterior)] for n in sampled], -1)
+        z = draws.effects(problem)
         with reporting(problem.system, "the integrals take their densities as 0"):
             for run in pd.unique(record.run):
                 guess = z[:, run] if run < z.shape[1] else np.zeros_like(z[:, 0])

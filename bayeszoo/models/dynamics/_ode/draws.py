@@ -38,6 +38,14 @@ class Draws(NamedTuple):
         varying = problem.varying_guess.moved(typical, self.run_sd[:, None] * z)
         return self._replace(varying=varying, initial=initial)
 
+    def effects(self, problem: Problem) -> np.ndarray:
+        """By (draw, experiment, name), the shifts and then the initial values, in prior sds."""
+        varying, start = problem.varying_guess, problem.start_guess
+        typical = varying.scaled(self.shared[:, None, problem.varying_places])
+        shifts = (varying.scaled(self.varying) - typical) / self.run_sd[:, None]
+        starts = start.scaled(self.initial) - start.scaled(start.median)
+        return np.concatenate([shifts, starts / np.where(start.positive, start.sd, 1)], -1)
+
     def and_runs(self, other: "Draws") -> "Draws":
         """With the `other`'s experiments after these."""
         varying = np.hstack([self.varying, other.varying])

@@ -32,7 +32,7 @@ MOST_STATES, MOST_PARAMETERS, MOST_FILTERED = 200, 60, 8
 
 _RESERVED = {"t", "pi", "chain", "draw", "row", "time_point", "experiment", "measurement"}
 _RESERVED |= {"state", "variable", "varying", "noisy", "initial", "initial_z", "by_experiment"}
-_RESERVED |= {"noise_sd", "process_sd", "run_sd", "run_z", "reading", "reading_seen"}
+_RESERVED |= {"noise_sd", "process_sd", "run_sd", "run_value", "reading", "reading_seen", "seen"}
 
 
 def mapping(options: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -58,7 +58,8 @@ def _logp(family: int, value: Tensor, level: Tensor, sd: Tensor, limit: Tensor) 
 
 
 def _seen(problem: Problem) -> dict[str, Any]:
-    values = pm.Data("reading_seen", problem.record.value, dims="measurement")
+    # Along the readings' own dimension these would pass for rows that can be cut or replaced.
+    values = pm.Data("reading_seen", problem.record.value, dims="seen")
     return {"observed": values, "dims": "measurement"}
 
 

@@ -58,6 +58,15 @@ class Guess(NamedTuple):
         """`value` with its log shifted or, if it has a sign, shifted by so many prior sds."""
         return value * np.exp(self.positive * shift) + (1 - self.positive) * self.sd * shift
 
+    def scaled(self, value: Any) -> Any:
+        """Its log or, if it has a sign, its size in prior sds."""
+        signed = 1 - self.positive
+        return np.log(self.positive * value + signed) + signed * value / self.sd
+
+    def unscaled(self, value: Any) -> Any:
+        """What was `scaled`."""
+        return self.moved(self.positive, value)
+
     def at(self, z: Any) -> Any:
         """The value so many sds from the median."""
         return self.moved(self.median, np.where(self.positive, self.sd, 1.0) * z)
@@ -129,6 +138,7 @@ class Problem:
         """The graph's."""
         coords = {
             "measurement": range(len(self.record.row)),
+            "seen": range(len(self.record.row)),
             "experiment": plain_labels(self.record.labels) if self.grouped else [],
             "state": self.equations.unknown,
             "variable": self.variables,

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
-from bayeszoo.inference.graph import Point
+from bayeszoo.inference.graph import INTERPRETED, Point, point_function
 from bayeszoo.inference.kernels.odes.course import READ
 from bayeszoo.inference.nuts import compiled_gradient
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.dram import DRAM
 from bayeszoo.inference.units import FORWARD
+from bayeszoo.models.dynamics._ode.steering import Steered, steer
 
 type Density = Callable[[np.ndarray], tuple[float, Callable[[], np.ndarray]]]
 """The log density, and a function for its gradient."""
@@ -23,7 +25,7 @@ RIVAL = 4.0
 
 _CLIMBS = {False: (8, 4, 32), True: (3, 2, 6)}  # fewest, agreeing and most; for a black box too
 _SHARES = (1 / 8, 1 / 4, 1 / 2)  # of the times, which a climb takes in by stages
-_PRIOR_DRAWS, _STAGE_STEPS, _VALLEY = 200, 12, 2.0
+_PRIOR_DRAWS, _STAGE_STEPS, _VALLEY, _NUDGE = 200, 12, 2.0, 1e-3
 
 
 class Peak(NamedTuple):
@@ -59,24 +61,24 @@ def climb(density: Density, x: np.ndarray, scale: np.ndarray, steps: int) -> Pea
     return Peak(height if np.isfinite(height) else -np.inf, x, inverse)
 
 
+def _unconstrained(model: pm.Model, rv: Any) -> Any:
+    transform = model.rvs_to_transforms[rv]
+    return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+
+
 class _Landscape:
     """A model's density over its unconstrained values, end to end."""
 
     def __init__(self, model: pm.Model, black_box: bool, rng: np.random.Generator) -> None:
         self._point = point = initial_point(model)
         self._ends = np.cumsum([value.size for value in point.values()])[:-1]
-        graphs = [
-            rv
-            if (own := model.rvs_to_transforms[rv]) is None
-            else own.forward(rv, *rv.owner.inputs)
-            for rv in model.free_RVs
-        ]
+        graphs = [_unconstrained(model, rv) for rv in model.free_RVs]
         drawn = pm.draw(graphs, _PRIOR_DRAWS, random_seed=rng, **FORWARD)
         self.draws = np.column_stack([np.reshape(own, (_PRIOR_DRAWS, -1)) for own in drawn])
         low, self.middle, high = np.quantile(self.draws, [0.16, 0.5, 0.84], axis=0)
         self.scale = (high - low) / 2
-        names = np.repeat([rv.name for rv in model.free_RVs], [v.size for v in point.values()])
-        self.is_sd = np.isin(names, ["noise_sd", "process_sd", "run_sd"])
+        self.names = np.repeat([rv.name for rv in model.free_RVs], [v.size for v in point.values()])
+        self.is_sd = np.isin(self.names, ["noise_sd", "process_sd", "run_sd"])
         self._step = DRAM(model=model) if black_box else None
         self._function = None if black_box else compiled_gradient(model, point)
 
@@ -115,16 +117,43 @@ def _separate(land: _Landscape, higher: Peak, lower: Peak) -> bool:
 def _near(land: _Landscape, peak: Peak, rng: np.random.Generator) -> np.ndarray:
     """Twice as far out as a draw, unless the density says otherwise."""
     values, vectors = np.linalg.eigh(peak.covariance / np.outer(land.scale, land.scale))
-    offset = (
-        2
-        * land.scale
-        * (vectors @ (np.clip(values, 0, 0.25) ** 0.5 * rng.normal(size=len(values))))
-    )
+    sds = np.sqrt(np.clip(values, 0, 0.25))
+    offset = 2 * land.scale * (vectors @ rng.normal(0, sds))
     for _ in range(30):
         if land(peak.position + offset)[0] > peak.height - 3 * len(offset) - 3:
             break
         offset /= 2
     return peak.position + offset
+
+
+def _steered(model: pm.Model, land: _Landscape, tops: list[Peak]) -> list[Peak]:
+    """Steer by what each experiment says at the highest peak; the peaks in the new coordinates."""
+    rv = model.named_vars.get("run_value")
+    if not isinstance(transform := model.rvs_to_transforms.get(rv), Steered):
+        return tops
+    graphs = dict(zip(("value", "mu", "sd"), (rv, *rv.owner.inputs[-4:-2]), strict=True))
+    values = [point_function(model, graphs)(land.point(top.position)) for top in tops]
+    (value, mu, sd), x = values[0].values(), tops[0].position
+    runs, count = value.shape
+    own = [np.flatnonzero(land.names == name) for name in ("run_value", "initial_z")]
+    places = np.hstack([part.reshape(runs, -1) for part in own])
+    # Given what they share the experiments are independent, so all can be nudged at once.
+    slope, nudges = land(x)[1](), (np.isin(np.arange(len(x)), some) for some in places.T)
+    bends = np.stack([(slope - land(x + _NUDGE * n)[1]())[places] / _NUDGE for n in nudges], 1)
+    sizes, axes = np.linalg.eigh(np.nan_to_num(bends + bends.mT, posinf=0, neginf=0) / 2)
+    variance = np.matvec(axes**2, 1 / np.maximum(sizes, 1))[:, :count]
+    precision = np.maximum(1 / variance - 1, 0) / sd**2
+    steer(rv, precision, precision * value + (value - mu) / sd**2)
+    moved = []
+    for top, given in zip(tops, values, strict=True):
+        x = top.position.copy()
+        x[own[0]] = (
+            transform.forward(*map(pt.as_tensor, given.values()), *rv.owner.inputs[-2:])
+            .eval(mode=INTERPRETED)
+            .ravel()
+        )
+        moved.append(climb(land, x, land.scale, 100 + 5 * len(x)))
+    return moved
 
 
 def search(
@@ -157,4 +186,6 @@ def search(
     notes = {"climbs": len(peaks), "reached": int(reached), "peaks": len(tops)}
     if not np.isfinite(tops[0].height):
         return None, notes
-    return [land.point(_near(land, peak, rng)) for peak in islice(cycle(tops), chains)], notes
+    tops = _steered(model, land, tops)
+    values = point_function(model, {rv.name: rv for rv in model.free_RVs})
+    return [values(land.point(_near(land, top, rng))) for top in islice(cycle(tops), chains)], notes
