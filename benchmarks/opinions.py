@@ -20,14 +20,13 @@ _fit = partial(
 )
 
 
-def rivals(panels=3):
-    """Every rule on data from each, under default settings."""
-    for truth in RULES:
-        data, fits, seconds = debates(panels, truth), {}, {}
-        for name, options in RULES.items():
-            fits[name], seconds[name] = timed(partial(_fit, data, **options))
-        table = bz.compare(fits)[["elpd_diff", "dse", "ok"]].assign(seconds=pd.Series(seconds))
-        print(f"\nData from {truth}\n{table.round(1)}", flush=True)
+def rivals(truth="variances", panels=5):
+    """Every rule on data from one of them, under default settings."""
+    data, fits, seconds = debates(panels, truth), {}, {}
+    for name, options in RULES.items():
+        fits[name], seconds[name] = timed(partial(_fit, data, **options))
+    table = bz.compare(fits)[["elpd_diff", "dse", "ok"]].assign(seconds=pd.Series(seconds))
+    print(table.round(1))
 
 
 def regimes(runs=100):

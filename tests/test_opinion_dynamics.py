@@ -108,6 +108,14 @@ def test_a_listener_is_integrated_out_under_each_rule(rule):
     assert fit.score(strangers)[[99, 98, 97]].to_numpy() == pytest.approx(own)
 
 
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_has_its_results(rule):
+    fit = fit_at(NAME, debates(1), **OPTIONS | RULES[rule])
+    for table in (fit.listeners(), fit.stubbornness(), fit.influence(), fit.findings()[1]):
+        assert np.isfinite(table).all(axis=None)
+    assert ("uncertainty" in fit.society(10, runs=2)) == (rule in ("variances", "means"))
+
+
 def test_later_rows_take_up_their_conversations():
     data = debates(1).sample(frac=1, random_state=1)
     values = {"logit_p_z": np.linspace(-1, 1, 8), "log_s_z": np.linspace(1, -1, 8), "log_s": 3}
@@ -155,7 +163,7 @@ def test_both_regimes():
     assert (means["consensus"][-1], both["consensus"][-1]) == (1, 0)
     assert np.allclose(means["uncertainty"], 0.1)
     # A loner, who never hears an opinion near enough to believe, stays unsure.
-    settled = both["uncertainty"][:, -1] < 1e-6
+    settled = both["uncertainty"][:, -5] < 1e-6
     assert settled.mean() > 0.95
     assert both["clusters"][:, -1].mean() > 2
     assert abs(both["opinion"][:, -1] - both["opinion"][:, -5]).where(settled).max() < 1e-6

@@ -58,7 +58,8 @@ class OpinionFit(RowsFit):
         The `cutoff` is the gap at which a first speaker is as likely as not to know something. It
         is 0 for a listener who doubts even a speaker who agrees.
         """
-        posterior, (logit, width, shape) = self.idata["posterior"], TERMS[self.options["rule"]]
+        posterior = self.idata["posterior"].to_dataset()
+        logit, width, shape = TERMS[self.options["rule"]]
         found = {name: self._by_draw(x) for name, x in self._plain(self._minds.typical()).items()}
         names = shape, "tau", "stay", f"{logit}_sd", f"{width}_sd", f"own_{logit}", f"own_{width}"
         return xr.Dataset(found | {name: posterior[name] for name in names if name in posterior})

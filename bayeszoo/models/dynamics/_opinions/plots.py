@@ -42,15 +42,15 @@ def influence(fit: "OpinionFit", ax: Axes | None) -> Figure:
 
 
 def stubbornness(fit: "OpinionFit", ax: Axes | None) -> Figure:
-    """The mean pull, by turn."""
+    """By turn, the mean uncertainty; or the mean pull, under a rule that has none."""
     table = fit.stubbornness()
+    name = "uncertainty" if "uncertainty" in table else "pull"
+    label = "share of the gap closed" if name == "pull" else f"uncertainty of {fit._layout.before}"
     with canvas(ax) as axes:
         panel = axes[0, 0]
-        panel.fill_between(table.index, table["pull_low"], table["pull_high"], alpha=0.3, lw=0)
-        panel.plot(table.index, table["pull"], "o-", ms=4)
-        panel.set(
-            xlabel="turn in the conversation", ylabel="share of the gap closed", ylim=(0, None)
-        )
+        panel.fill_between(table.index, table[f"{name}_low"], table[f"{name}_high"], alpha=0.3)
+        panel.plot(table.index, table[name], "o-", ms=4)
+        panel.set(xlabel="turn in the conversation", ylabel=label, ylim=(0, None))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure_of(axes)
 
