@@ -70,7 +70,7 @@ def speed():
         )
 
 
-def caution(transitions=20, logs=100):
+def caution(transitions=10, logs=100):
     """By log and limits, each law's mean cost on the true plant, which it steers to +1 and -1."""
     rng, found = np.random.default_rng(transitions), {}
     refit = Refitter(plant_log(transitions + 1, 1))
@@ -86,15 +86,15 @@ def caution(transitions=20, logs=100):
 
 def laws(logs=100):
     """Both laws after short logs, and after a tenth as many long ones."""
-    for transitions, count in {20: logs, 400: logs // 10}.items():
+    for transitions, count in {10: logs, 20: logs, 400: logs // 10}.items():
         for limits, costs in caution(transitions, count).groupby("limits"):
             ours, theirs = costs.to_numpy().T
             excess = pd.Series(theirs - ours)
             print(
                 f"{count} logs of {transitions}, {limits} limits: mean cost {ours.mean():.3g} "
                 f"against {theirs.mean():.3g} (difference {excess.mean():.2g}, se "
-                f"{excess.sem():.2g}), median {np.median(ours):.3g} against "
-                f"{np.median(theirs):.3g}; caution wins {(excess > 0).sum()}",
+                f"{excess.sem():.2g}), worst {ours.max():.3g} against "
+                f"{theirs.max():.3g}; caution wins {(excess > 0).sum()}",
                 flush=True,
             )
 

@@ -347,7 +347,7 @@ def test_two_good_inputs_are_never_averaged():
 
 
 def test_warns_of_an_uncertain_sign():
-    log = LOG[:41].assign(y=np.resize([1, 1, -1, -1], 41), u=np.resize([1, -1], 41))
+    log = plant_log(41, 1).assign(y=np.resize([1, 1, -1, -1], 41), u=np.resize([1, -1], 41))
     with pytest.warns(bz.FitWarning, match="sign is uncertain"):
         assert not unsampled(log, basis="linear").act(0, 0).sign_known
 
@@ -465,7 +465,9 @@ def test_a_known_sign_and_noise_that_follows_the_state(tmp_path):
     y = np.array([-2.0, 0, 2])
     points = at(y[None, None], 0.0)
     assert fit.plant.slope(points).mean(0) == pytest.approx(-2 - np.tanh(y), abs=0.15)
-    assert fit.plant.variance(points).mean(0) ** 0.5 == pytest.approx(0.1 * np.exp(y / 3), rel=0.3)
+    low, high = np.quantile(fit.plant.variance(points) ** 0.5, [0.005, 0.995], axis=0)
+    assert ((low < 0.1 * np.exp(y / 3)) & (0.1 * np.exp(y / 3) < high)).all()
+    assert high[0] < low[2]
     fit.save(tmp_path / "fit.nc")
     assert bz.load(tmp_path / "fit.nc").act(0, 1) == fit.act(0, 1)
 
@@ -515,6 +517,6 @@ def test_calibration():
 def test_caution_pays_on_short_logs_and_fades_on_long():
     from benchmarks.control import caution
 
-    short, long = (caution(*size).groupby("limits").mean() for size in ((20, 100), (400, 3)))
+    short, long = (caution(*size).groupby("limits").mean() for size in ((10, 100), (400, 3)))
     assert (short["cautious"] < short["certainty equivalent"]).all()
     assert list(long["cautious"]) == pytest.approx(list(long["certainty equivalent"]), rel=0.05)

@@ -87,7 +87,7 @@ class ControlFit(PlantFit):
         horizon: int = 1,
         cautious: bool = True,
         since: Any = None,
-        draws: int = DRAWS,
+        draws: int | None = None,
     ) -> Controller:
         """The law that minimises E (output - reference)^2 + penalty input^2 over a horizon.
 
@@ -103,8 +103,12 @@ class ControlFit(PlantFit):
         since
             All that has been logged since the fit, to learn from without a refit. See `.ess`.
         draws
-            How many posterior draws the law averages over.
+            How many posterior draws the law averages over; by default 400, or 200 for a radial
+            surface, each of whose draws has its own functions to evaluate at every input tried.
         """
+        if draws is None:
+            costly = self.options["basis"] == "radial" and not self.options["affine"]
+            draws = DRAWS // 2 if costly else DRAWS
         check_count("draws", draws, 2, 100_000)
         plant, logged = self.plant.thinned(draws), self.transitions.points
         ess = float(len(plant))
