@@ -241,6 +241,12 @@ def test_warns_of_a_log_from_a_fixed_controller(law):
         bz.build(NAME, LOG.assign(u=law(LOG["y"])), episode="run")
 
 
+@pytest.mark.filterwarnings("error")
+def test_short_random_logs_are_not_taken_for_controlled():
+    for seed in range(50):
+        Recipe.of(NAME, plant_log(11, 1, random_seed=seed), None, {"affine": True, "functions": 30})
+
+
 def test_warns_of_a_sign_that_the_log_denies():
     with pytest.warns(InputWarning, match="the other way"):
         bz.build(NAME, LOG, episode="run", gain="negative")

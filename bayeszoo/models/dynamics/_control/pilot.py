@@ -10,6 +10,7 @@ from bayeszoo.models.dynamics._control.log import Transitions
 _LENGTHS = (0.12, 0.2, 0.35, 0.6, 1.0, 2.0)
 _RATIOS = np.logspace(-3, 8, 34)[:, None]  # of the field's variance to the noise's
 _ANCHORS = 100
+_SHORT = 30  # transitions, under which a curve may pass through random inputs by chance
 _WEAKEST = 0.2  # of the typical gain, under which a guess at its log would say little
 
 
@@ -62,6 +63,7 @@ def freedom(frame: Frame, seen: Transitions) -> float:
     """The share of the input's variance that the state leaves open. The frame is affine."""
     z = frame.standard(seen.points)
     linear = np.vstack([np.ones(z.shape[1]), z[:-1]])
+    frame = frame._replace(bases={}) if len(seen.rows) < _SHORT else frame
     fits = (_ridge(z[-1], linear, _table(frame, "f", z, length)) for length in _LENGTHS)
     return max(fits, key=lambda fit: fit.evidence).variance
 
