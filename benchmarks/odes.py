@@ -77,7 +77,7 @@ def pm_ode(gradients=20):
 def _pymcmcstat(solve, starts, moves):
     """DRAM on the same posterior over the logs; the first half of each chain is its tuning."""
     # Its plots, which are not used, no longer import.
-    for name in ("mcmcplot", "pymcmcstat.plotting.MCMCPlotting"):
+    for name in ("mcmcplot", "deprecated", "pymcmcstat.plotting.utilities"):
         sys.modules[name] = MagicMock()
     from pymcmcstat.MCMC import MCMC
 
@@ -94,7 +94,7 @@ def _pymcmcstat(solve, starts, moves):
         run.data.add_data_set(_TIMES, _PELTS[:, 0])
         run.model_settings.define_model_settings(sos_function=squares, sigma2=np.ones(1))
         for i, value in enumerate(start):
-            run.parameters.add_model_parameter(f"x{i}", value)
+            run.parameters.add_model_parameter(f"x{i}", value, prior_mu=0.0)  # of a flat prior
         quiet = {"verbosity": 0, "waitbar": False, "updatesigma": False}
         first = np.eye(len(start)) * 0.03**2
         run.simulation_options.define_simulation_options(moves, method="dram", qcov=first, **quiet)

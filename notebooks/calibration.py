@@ -80,8 +80,8 @@ pd.DataFrame({"sd before": fit.summary()["sd"], "sd after": better.summary()["sd
 # ## Running the reactor
 #
 # The most product, less a charge for each hour, with a chance of 95% that under 15% is spoilt.
-# `plug_in` is the choice that the posterior mean alone would suggest. It keeps that promise about
-# half of the time. `low` and `high` bound the choices that one would make if the truth were known.
+# `plug_in` is the choice that the posterior mean alone would suggest. It keeps that promise far
+# less often. `low` and `high` bound the choices that one would make if the truth were known.
 
 # %%
 better.optimize("B - 0.01*t", {"T": (300, 350), "time": (0, 16)}, constraint="1 - A - B < 0.15")

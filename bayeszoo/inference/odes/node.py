@@ -38,6 +38,9 @@ class _Solve(KernelNode):
         super().__init__(course, "(b,e,k),(s,f),(r),(r),(o),()->(b,r,w),(b,r,w,m)", integers=[5])
         self.system = system
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.system,)  # a pickled kernel would be compiled again
+
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         self.system.guarded(super().perform, node, inputs, output_storage)
 

@@ -34,6 +34,7 @@ def _series(
 
 def _labelled(fit: "OdeFit", ax: Axes, names: Sequence[str]) -> None:
     ax.set(xlabel=str(fit.options["time"]), ylabel=short(", ".join(names), 40))
+    ax.locator_params("x", steps=[1, 2, 5, 10])  # no half years
     if len(names) > 1:
         ax.legend()
 
