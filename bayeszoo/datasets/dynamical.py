@@ -19,7 +19,7 @@ REACTION = {
 def lynx_hare() -> pd.DataFrame:
     """Thousands of pelts traded by the Hudson's Bay Company from 1900 to 1920.
 
-    The series are those of Bob Carpenter's case study of predators and prey for Stan.
+    The figures are the company's, as tabulated in Stan's example models.
     """
     return pd.read_csv(Path(__file__).with_name("lynx_hare.csv"))
 

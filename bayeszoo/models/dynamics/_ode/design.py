@@ -107,7 +107,10 @@ class Information:
         self._shuffle()
 
 
-CRITERIA = {"variance": Variance, "information": Information}
+CRITERIA: dict[str, type[Variance | Information]] = {
+    "variance": Variance,
+    "information": Information,
+}
 
 
 def picks(

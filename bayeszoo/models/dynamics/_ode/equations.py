@@ -22,6 +22,7 @@ from bayeszoo.inference.odes.terms import (
     as_term,
     leaf,
     leaves,
+    made,
     slopes,
     substituted,
     where,
@@ -78,7 +79,8 @@ def _leaves(kind: str, names: Sequence[str]) -> dict[str, Term]:
 def _traced(function: Function, *given: Mapping[str, Term]) -> tuple[Any, str]:
     """The rates as terms; or else the function itself, and why."""
     try:
-        rates = function(TIME, *(list(own.values()) for own in given), object)
+        state, params, inputs = (list(own.values()) for own in given)
+        rates = function(TIME, state, params, inputs, object)
         return [as_term(rate) for rate in rates], ""
     except InputError:
         raise
@@ -235,7 +237,7 @@ class Equations:
         shared = [slopes([forecast], column)[0] for column in columns]
         error = _chosen({list(self.quantities).index(name): sd for name, sd in errors.items()})
         variance = slopes([forecast], dict(zip(means, shared, strict=True)))[0]
-        variance += where(np.less(0, KNOWN_SD), KNOWN_SD, error) ** 2
+        variance += made("square", where(np.less(0, KNOWN_SD), KNOWN_SD, error))
         surprise = (value - forecast) / variance
         read = [level, np.sqrt(variance)]
         read += [own * surprise + m for m, own in zip(means, shared, strict=True)]

@@ -165,7 +165,7 @@ def _best(
         bounds=cube,
         constraints=limits,
         options=options,
-    )  # type: ignore[call-overload]
+    )
     return leader() if known[leader().tobytes()][1] >= 0 else np.full(points.shape[1], np.nan)
 
 

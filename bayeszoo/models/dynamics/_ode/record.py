@@ -153,7 +153,8 @@ class Record(NamedTuple):
                         f"Column {options['variable']!r} does not say what was measured where "
                         f"{first_row(lost, table[name])}."
                     )
-        at = row, _ = np.nonzero(quantity >= 0 if blank else ~np.isnan(value))
+        row, outcome = np.nonzero(quantity >= 0 if blank else ~np.isnan(value))
+        at = row, outcome
         readings = run[row], time[row], quantity[at], np.maximum(value, limit)[at]
         return cls(labels, np.vstack([NO_EVENTS, *events]), *at, *readings, sd[at], limit[at])
 

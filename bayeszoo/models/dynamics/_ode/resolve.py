@@ -22,7 +22,9 @@ MOST_READINGS, MOST_EXPERIMENTS, MOST_UNKNOWNS = 100_000, 200, 1000
 
 def _check_options(options: Options) -> None:
     tolerance = options["tolerance"]
-    if tolerance is not None and not (isinstance(tolerance, Real) and 1e-12 <= tolerance <= 1e-3):
+    if tolerance is not None and not (
+        isinstance(tolerance, Real) and 1e-12 <= float(tolerance) <= 1e-3
+    ):
         raise InputError(f"Option 'tolerance' must be from 1e-12 to 1e-3, not {tolerance!r}.")
     if options["varying"] and options["experiment"] is None:
         raise InputError("Option 'varying' needs the column that names each 'experiment'.")

@@ -55,7 +55,7 @@ def kalman(task: Task, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
     walk, sd = Walk(system, np.hstack([task.theta, task.diffusion]), n * smooth), task.sd
     place = np.zeros((n, n), int)
     place[np.triu_indices(n)] = n + np.arange(n * (n + 1) // 2)
-    place, ahead, after = np.maximum(place, place.T), [], []
+    place, ahead, after = np.maximum(place, place.T), list[np.ndarray](), list[np.ndarray]()
     for time, readings in walk.through(problem.stops(record)):
         if not np.isfinite(walk.y).all():
             source = _replace_failed(walk, len(sd), time)

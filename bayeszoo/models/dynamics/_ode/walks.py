@@ -20,7 +20,7 @@ class Walk:
 
     def __init__(self, system: System, theta: np.ndarray, slopes: int = 0) -> None:
         self.system, self.p, self._own = system, system.inputs(theta), theta.shape[1]
-        self.y = np.zeros((len(theta), 1 + slopes, system.size))
+        self.y: np.ndarray = np.zeros((len(theta), 1 + slopes, system.size))
 
     def at(self, name: str, which: float, amount: float, sd: Any = np.nan) -> np.ndarray:
         """One of the system's maps at a stop."""
