@@ -170,11 +170,11 @@ def test_kinetics_and_other_fields(example_fit):
     fit = example_fit("nmr_exchange")
     found = fit.kinetics([185, 298.15]).median(("chain", "draw"))
     assert found["rate"][0] == pytest.approx(137.8, rel=0.05)
-    assert found["lifetime_B"] * found["reverse_rate"] == pytest.approx(1, rel=1e-3)
+    assert found["lifetime_B"][0] * found["reverse_rate"][0] == pytest.approx(1, rel=1e-3)
     assert list(found["extrapolated"]) == [False, True]
-    half = fit.coalescence(300).mean()
+    half = fit.coalescence(300).mean().item()
     assert barrier_for(137.8 / 2, half) == pytest.approx(37, abs=0.1)
-    assert fit.coalescence(splitting=31).mean() == pytest.approx(half, abs=0.05)
+    assert fit.coalescence(splitting=31).mean().item() == pytest.approx(half, abs=0.05)
     with pytest.raises(bz.InputError, match="kelvins"):
         fit.kinetics(-80)
 
@@ -226,11 +226,8 @@ def magnitudes(table):
         (lambda t: t, {"frequency": 6e8}, "must be in MHz"),
         (magnitudes, {}, "magnitude spectra"),
         (lambda t: t.assign(intensity=-t["intensity"]), {}, "165 K points down"),
-        (
-            lambda t: t.assign(intensity=1 / (1 + (60 * t["ppm"] - 426) ** 2)),
-            {},
-            "no noise",
-        ),
+        (lambda t: ring_flip(noise=0), {}, "no noise"),
+        (lambda t: t.assign(intensity=0), {}, "straight line"),
         (lambda t: t.assign(intensity=stats.norm.rvs(size=len(t), random_state=0)), {}, "no line"),
         (lambda t: t.assign(intensity=t["intensity"].mask(t.index == 9)), {}, "no value in row 9"),
         (lambda t: pd.concat([t, t]), {}, "repeats within a temperature"),
@@ -263,12 +260,15 @@ def test_doubts_are_voiced():
 
 @pytest.mark.slow
 @short_runs
+@pytest.mark.filterwarnings("ignore:Even the coldest")
 def test_intervals_are_calibrated():
     rng, ranks = np.random.default_rng(0), []
-    for _ in range(16):
+    while len(ranks) < 12:
         keys = "barrier", "entropy", "imbalance", "thermometer"
         truth = dict(zip(keys, rng.normal([37, 0, 0, 0], [1, 40, 1.5, 1]), strict=True))
         table = ring_flip(**truth, noise=0.1, random_seed=rng)
+        if resolved(table).options["populations"] == "equal":
+            continue  # no spectrum shows both lines; a choice by the data keeps ranks uniform
         fit = bz.fit("nmr_exchange", table, frequency=600, reference=185, **SHORT)
         found = fit.quantities()
         assert fit.diagnose().max_rhat < 1.05

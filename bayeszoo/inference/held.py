@@ -9,4 +9,5 @@ from pytensor.tensor import TensorVariable as Tensor
 
 def held(values: Any, dtype: type = float) -> Tensor:
     """In place of a constant, so that other data of the same size reuse the compiled graph."""
-    return pytensor.shared(array := np.array(values, dtype, order="C"), shape=array.shape)
+    array: np.ndarray = np.array(values, dtype, order="C")
+    return pytensor.shared(array, shape=array.shape)

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayeszoo.inference.graph import named_draws, over_draws
 from bayeszoo.models.signals._exchange.own import evaluated
@@ -19,7 +19,7 @@ def simulated_size(data):
     return data["temperature"].nunique()
 
 
-def check_pointwise(fit, count=20_000):
+def check_pointwise(fit, count=10_000):
     """Against importance sampling, under the graph's own priors and likelihood."""
     model, posterior = fit.model, fit.idata["posterior"].to_dataset().isel(chain=[0], draw=[0])
     draws = {rv: x for rv, x in named_draws(model, posterior).items() if rv in model.free_RVs}
@@ -39,11 +39,14 @@ def check_pointwise(fit, count=20_000):
     for i, scales in enumerate(fit._survey.scales):
         sampled, theta = fit._theta[:, i, :5], np.tile(fit._theta[0, i], (count, 1))
         total += evaluated(theta[:1], *fit._spectra.one(i), scales)[0]
-        spread = sampled.std(0)
-        proposal = stats.multivariate_t(np.zeros(5), np.corrcoef(sampled.T), df=6, seed=i)
-        theta[:, :5] = sampled.mean(0) + spread * (z := proposal.rvs(count))
-        terms = evaluated(theta, *fit._spectra.one(i), scales)[0] - proposal.logpdf(z)
-        terms += stats.norm.logpdf(theta[:, :5], np.array(mean)[:, i], np.array(sd)[:, i]).sum(1)
+        middle, spread = sampled.mean(0), sampled.std(0)
+        centre, shape = np.zeros(5), np.corrcoef(sampled.T)
+        for _ in range(2):  # the first round fits the proposal to this draw
+            z = (proposal := stats.multivariate_t(centre, shape, df=6, seed=i)).rvs(count)
+            theta[:, :5] = middle + spread * z
+            terms = evaluated(theta, *fit._spectra.one(i), scales)[0] - proposal.logpdf(z)
+            terms += stats.norm.logpdf(theta[:, :5], *np.array([mean, sd])[..., i]).sum(1)
+            centre, shape = softmax(terms) @ z, np.cov(z.T, aweights=softmax(terms))
         assert own[i] == pytest.approx(logsumexp(terms) + np.log(spread.prod() / count), abs=0.06)
     graph = pm.logp(model["intensity"], model["outcome"])
     assert total == pytest.approx(over_draws([graph], draws, 1)[0], rel=1e-9)

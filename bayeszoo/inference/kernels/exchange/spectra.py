@@ -2,15 +2,15 @@
 
 With z = pi W + 2 pi i (v - centre) about the populations' mean frequency, and d = 2 pi splitting,
 the Bloch-McConnell line shape is G = 1 / (z + q / N), where N = z + k_ex + i d (pA - pB) and
-q = pA pB d^2.
+q = pA pB d^2. No sum may be reordered, since the last bits of a gradient reach the draws.
 """
 
 import math
 
 import numpy as np
 
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine, simd
-from bayeszoo.inference.kernels.linalg import dot, whiten
+from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
+from bayeszoo.inference.kernels.linalg import whiten
 
 LOG_RATE, CENTRE, LOG_WIDTH, PHASE, LOG_NOISE, SPLITTING, SHARE, RHO = range(8)
 """A spectrum's parameters. The rate is from A to B, the share is B's, and the phase in degrees."""
@@ -44,7 +44,7 @@ def _shape(theta: Floats, frequency: Floats, out: Floats) -> None:
         out[j] = (turn * _inverse(z + q * _inverse(z + mixing))).real
 
 
-@simd
+@routine
 def _pull_back(theta: Floats, frequency: Floats, by_shape: Floats, gradient: Floats) -> None:
     (decay, mixing, q, turn), centre = _constants(theta), theta[CENTRE]
     plain = squared = once = twice = 0j  # the sums of G, G^2, G^2 / N and G^2 / N^2
@@ -76,8 +76,11 @@ def _products(columns: Floats, size: int, rho: float, gram: Floats, by_rho: Floa
     for a in range(4):
         for b in range(a + 1):
             x, y = columns[a, :size], columns[b, :size]
-            whole, lagged = dot(x, y), dot(x[1:], y) + dot(y[1:], x)
-            inner = whole - x[0] * y[0] - x[size - 1] * y[size - 1]
+            inner, lagged = 0.0, x[0] * y[1] + x[size - 1] * y[size - 2]
+            for j in range(size - 2):
+                inner += x[j + 1] * y[j + 1]
+                lagged += x[j + 1] * (y[j] + y[j + 2])
+            whole = inner + x[0] * y[0] + x[size - 1] * y[size - 1]
             gram[a, b] = gram[b, a] = whole - rho * lagged + rho * rho * inner
             by_rho[a, b] = by_rho[b, a] = 2 * rho * inner - lagged
 

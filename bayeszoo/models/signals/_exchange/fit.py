@@ -284,5 +284,9 @@ class SpectraFit(RatesFit):
             "The barrier is that from A, the line of higher shift, to B.",
         )
         if not self._survey.resolved:
-            lines.append("No spectrum shows both lines, so it leans on the splitting's prior.")
+            lines.insert(
+                2,
+                "No spectrum shows both lines, so the barrier leans on what is assumed of the "
+                "splitting and the populations.",
+            )
         return lines, table

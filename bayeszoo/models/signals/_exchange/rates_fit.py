@@ -66,7 +66,7 @@ class RatesFit(Fit):
         """The activation parameters, followed by all that was sampled."""
         derived = {name: self._by_draw(values) for name, values in self._derived().items()}
         sampled = super().quantities().drop_vars([*derived, "rate_and_width"], errors="ignore")
-        return xr.Dataset(derived | dict(sampled.items()))  # type: ignore[arg-type]
+        return xr.Dataset(derived | dict(sampled.items()))
 
     def kinetics(self, temperatures: Any = None) -> xr.Dataset:
         """Draws of the barrier, both rates and both lifetimes (s) at true `temperatures`.
@@ -114,7 +114,7 @@ class RatesFit(Fit):
 
     def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
         """See `Fit.inputs`. Predictions are of measurements with no stated error."""
-        options = self.options | ({} if outcomes else {"sd": None})
+        options: dict[str, Any] = self.options | ({} if outcomes else {"sd": None})
         rows = checked(rows, options, outcomes)
         return {
             "temperature": rows[options["temperature"]].to_numpy(),

@@ -109,8 +109,12 @@ def _review(spectra: Spectra, survey: Survey, options: Mapping[str, Any]) -> Non
                 f"Column {options['outcome']!r} holds magnitude spectra, whose lines are too "
                 "wide; give the real part of phased spectra."
             )
+    poor = []
     for i, sketch in enumerate(survey.sketches):
         v, y = spectra.one(i)
+        sd = np.array([2, np.ptp(v), 0.5, 0.3])  # frees the splitting, which may have drifted
+        if _misfit(sketch) and _misfit(refined(v, y, sketch.terms, sketch.terms[:4], sd)):
+            poor.append(f"{spectra.temperature[i]:g}")
         if sketch.residual.std() < 1e-5 * np.ptp(y):
             raise InputError(
                 f"The spectrum at {spectra.temperature[i]:g} K has no noise, so the fit's error "
@@ -122,11 +126,10 @@ def _review(spectra: Spectra, survey: Survey, options: Mapping[str, Any]) -> Non
                 f"The spectrum at {spectra.temperature[i]:g} K shows no line above its noise; "
                 "check the window, or leave that spectrum out."
             )
-    if poor := [
-        f"{t:g}" for t, s in zip(spectra.temperature, survey.sketches, strict=True) if _misfit(s)
-    ]:
+    if poor:
+        listed = ", ".join(poor[:5]) + ", ..." * (len(poor) > 5)
         notify(
-            f"Two exchanging singlets do not describe the spectra at {', '.join(poor[:5]) + ', ...' * (len(poor) > 5)} K, so the "
+            f"Two exchanging singlets do not describe the spectra at {listed} K, so the "
             "barrier may be wrong. J-coupled multiplets need another line shape, and other "
             "signals must lie outside the window."
         )
@@ -134,7 +137,7 @@ def _review(spectra: Spectra, survey: Survey, options: Mapping[str, Any]) -> Non
         notify(
             "Even the coldest spectrum shows one line. Fast exchange tells only splitting^2 / "
             "rate, so the barrier leans on the splitting's prior; give `splitting` if it is known."
-            + " The populations are taken to be equal."
+            + " The populations are taken to be equal, and if one is small the barrier is wrong."
             * (options["populations"] == "auto")
         )
 

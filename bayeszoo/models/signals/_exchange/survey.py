@@ -12,6 +12,7 @@ from bayeszoo.inference.exchange import ramp_over
 from bayeszoo.models.signals._exchange.laws import coalescing_rate
 
 _UNSEEN_SPLITTING = 50.0  # Hz, about 0.1 ppm of protons
+_LAST: dict[tuple[Any, ...], Any] = {}
 
 
 def hertz(options: Mapping[str, Any]) -> float:
@@ -165,10 +166,18 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, spectra: Spectra, options: Mapping[str, Any]) -> Self:
+        """The last one is remembered, since the checks, the graph and the results all ask."""
+        settings = options["width"], options["splitting"], options["populations"] == "equal"
+        if (key := (*settings, *(part.tobytes() for part in spectra))) not in _LAST:
+            _LAST.clear()
+            _LAST[key] = cls._made(spectra, *settings)
+        return _LAST[key]
+
+    @classmethod
+    def _made(cls, spectra: Spectra, width: float, given: float | None, equal: bool) -> Self:
         """The coldest spectrum gives the splitting and populations for the others."""
-        widths, kelvin = options["width"] * spectra.reference_width, spectra.temperature
-        equal = options["populations"] == "equal"
-        sketches = [_coldest(*spectra.one(0), widths[0], options["splitting"], equal)]
+        widths, kelvin = width * spectra.reference_width, spectra.temperature
+        sketches = [_coldest(*spectra.one(0), widths[0], given, equal)]
         *_, log_splitting, log_odds = sketches[0].terms
         splitting, shares = np.exp(log_splitting), special.expit(log_odds * kelvin[0] / kelvin)
         for i in range(1, len(kelvin)):

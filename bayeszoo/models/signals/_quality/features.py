@@ -65,8 +65,9 @@ def _magnitudes(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     own, around = np.empty((2, SCALES, DIRECTIONS, count), np.float32)
     for scale, direction, band in subbands(image):
         band = np.abs(band)
-        rows = sum(band[BORDER + i : BORDER + i + height : step] for i in (-1, 0, 1))
-        box = sum(rows[:, BORDER + i : BORDER + i + width : step] for i in (-1, 0, 1))  # type: ignore[index]
+        up, level, down = (band[BORDER + i : BORDER + i + height : step] for i in (-1, 0, 1))
+        rows = up + level + down
+        box = sum(rows[:, BORDER + i : BORDER + i + width : step] for i in (-1, 0, 1))
         own[scale, direction] = band[BORDER:-BORDER:step, BORDER:-BORDER:step].ravel()
         around[scale, direction] = (np.ravel(box) - own[scale, direction]) / 8
     return own, around

@@ -1,5 +1,6 @@
 """Pictures of a fit of image quality."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,4 +43,4 @@ def patches(fit: Any, image: Any, ax: Axes | None, side: int = 128, step: int = 
     return figure_of(axes)
 
 
-PLOTS = {"scores": scores, "map": patches}
+PLOTS: dict[str, Callable[..., Figure]] = {"scores": scores, "map": patches}

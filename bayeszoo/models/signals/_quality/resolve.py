@@ -144,7 +144,7 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
         check_varies(name, found[name].to_numpy())
     if not np.ptp(found, axis=0).any():
         raise InputError("The images are all the same.")
-    paths = column(table, options["image"]) if options["image"] in table else [None]
+    paths: Any = column(table, options["image"]) if options["image"] in table else [None]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         kept[options["image"]] = [os.fspath(path) for path in paths]
     if len(scenes) < FEW_SCENES:
