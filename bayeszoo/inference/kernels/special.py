@@ -45,7 +45,7 @@ _from_bits = _bitcast(types.int64, types.float64)
 
 
 @intrinsic
-def _polynomial(_: Any, series: Any, x: Any) -> Any:
+def polynomial(_: Any, series: Any, x: Any) -> Any:
     """A power series by Estrin's scheme, whose multiply-adds need not wait for one another."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -70,7 +70,7 @@ def exp(x: float) -> float:
     shifted = bounded * (1 / math.log(2)) + _ROUNDER
     twos = shifted - _ROUNDER
     rest = bounded - twos * _LN2_HIGH - twos * _LN2_LOW
-    value = _from_bits(_bits(_polynomial(_EXP_SERIES, rest)) + (_bits(shifted) << 52))
+    value = _from_bits(_bits(polynomial(_EXP_SERIES, rest)) + (_bits(shifted) << 52))
     return value if x > -EXP_LIMIT else 0.0
 
 
@@ -80,7 +80,7 @@ def log(x: float) -> float:
     twos = (_bits(x) - _SQRT_HALF_BITS) >> 52
     mantissa = _from_bits(_bits(x) - (twos << 52))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    return np.int32(twos) * math.log(2) + ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
+    return np.int32(twos) * math.log(2) + ratio * polynomial(_ATANH_SERIES, ratio * ratio)
 
 
 @inline
@@ -99,7 +99,7 @@ def chance_of_any(rate: float) -> float:
 @inline
 def _erfcx(x: float) -> float:
     inverse = 1.0 / (3.0 + x)
-    return inverse * _polynomial(_ERFCX_SERIES, (3.0 - x) * inverse)
+    return inverse * polynomial(_ERFCX_SERIES, (3.0 - x) * inverse)
 
 
 @inline
