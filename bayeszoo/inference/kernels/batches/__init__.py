@@ -1,0 +1,1 @@
+"""Counts that arrive in batches."""

@@ -1,0 +1,1 @@
+"""Economics and insurance."""

@@ -1,0 +1,1 @@
+"""The parts of `poisson_order_k`."""
