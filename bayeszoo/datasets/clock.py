@@ -23,6 +23,7 @@ _NANOSECONDS = {"day": 86400e9, "hour": 3600e9, "minute": 60e9, "second": 1e9, "
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _LIKE_A_DATE = rf"\d+([-/]\d|:\d\d|\.\d\d?\.\d)|(\d+\W?)?({_MONTHS})[a-z]*\W+\d"
 _TWEETED = r"\w{3} \w{3} \d\d [\d:]{8} [+-]\d{4} \d{4}"
+_QUARTER = r"(?i)^\s*(?:(\d{4})\W?Q([1-4])|Q([1-4])\W?(\d{4}))\s*$"
 _JITTER = 0.01  # of a step, as from printing 1 / 12 to a few digits
 
 
@@ -67,6 +68,19 @@ def _forms(date: str) -> list[str]:
     return [form for form in forms if form and not date[:4].isdigit()] or ["ISO8601"]
 
 
+def _quarters(cells: pd.Series) -> pd.Series:
+    """The first days of quarters such as 2021Q3 or Q3 2021."""
+    parts = cells.astype(str).str.extract(_QUARTER).astype(float)
+    year, quarter = parts[0].fillna(parts[3]), parts[1].fillna(parts[2])
+    if year.isna().any():
+        raise InputError(
+            f"Column {cells.name!r} must hold quarters such as 2021Q3 throughout, but "
+            f"{first_row(year.isna(), cells)}."
+        )
+    months = (12 * (year - 1970) + 3 * quarter - 3).to_numpy(np.int64).astype("datetime64[M]")
+    return pd.Series(months, cells.index, name=cells.name)
+
+
 def times(table: pd.DataFrame, name: Hashable) -> pd.Series:
     """A column as dates, durations or floats."""
     cells = column(table, name)
@@ -75,6 +89,8 @@ def times(table: pd.DataFrame, name: Hashable) -> pd.Series:
         return cells.dt.to_timestamp()
     if cells.dtype.kind in "Mm":
         return cells
+    if len(cells) and re.match(_QUARTER, str(cells.iloc[0])):
+        return _quarters(cells)
     if not holds_dates(cells) and looks_numeric(table, name):
         return pd.Series(complete_numbers(table, name), cells.index, name=name)
     text = cells.astype(str).str.strip()

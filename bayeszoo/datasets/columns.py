@@ -1,7 +1,7 @@
 """From whatever the user passed as data to the checked columns that a model needs."""
 
 import os
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -258,3 +258,17 @@ def measurements(data: Any, columns: Any) -> pd.DataFrame:
     for name, cells in values.items():
         check_varies(name, cells)
     return pd.DataFrame(values, table.index)
+
+
+def in_roles(table: pd.DataFrame, options: Mapping[str, Any], roles: Sequence[str]) -> list[Any]:
+    """The columns that these options name, each of which may have one role."""
+    found: dict[Hashable, str] = {}
+    for role in roles:
+        for name in as_list(options[role]):
+            column(table, name)
+            if name in found:
+                raise InputError(
+                    f"Column {name!r} is named in {found[name]!r} and again in {role!r}."
+                )
+            found[name] = role
+    return list(found)

@@ -124,7 +124,7 @@ def lfo(fit: Fit, schedule: Schedule, random_seed: Any) -> ELPDDataLFO:
             scores[later[now]], pareto_k[later[now]] = found, k
             carried += own.sum(0)
             period += 1
-    scored = place >= schedule.first
+    scored = (place >= schedule.first) & ~fit.starting_rows()
     coords = {"row": plain_labels(fit.data.index[scored]), "time": ("row", labels[place[scored]])}
     rows = xr.DataArray(pareto_k[scored], coords, "row", "pareto_k")
     return criteria.estimate(

@@ -51,7 +51,7 @@ class Fit:
     """A model with its posterior. `bayeszoo.fit` and `bayeszoo.load` make one.
 
     A family's subclass adds its own verbs, and may override the hooks `quantities`, `pointwise`,
-    `inputs`, `plot`, `truncation`, `findings`, `periods` and `one_step`.
+    `inputs`, `plot`, `truncation`, `findings`, `periods`, `starting_rows` and `one_step`.
 
     Attributes
     ----------
@@ -345,6 +345,10 @@ class Fit:
     def periods(self) -> pd.Series | None:
         """Each row's time (missing if it is not fitted), if the model forecasts in time."""
         return None
+
+    def starting_rows(self) -> np.ndarray:
+        """A mask of the rows that only start a series, so that no forecast of them is scored."""
+        return np.zeros(len(self.data), bool)
 
     def one_step(self, later: pd.DataFrame) -> np.ndarray | None:
         """By (draw, row), the log density of rows after the fitted ones, given earlier periods.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayeszoo.datasets.columns import MOST_CELLS, as_list, check_varies, column, complete_numbers
+from bayeszoo.datasets.columns import MOST_CELLS, as_list, check_varies, complete_numbers, in_roles
 from bayeszoo.errors import InputError
 from bayeszoo.inference.steps.glm.graph import MOST_COEFFICIENTS
 from bayeszoo.models.features._columns_guess import holds_numbers
@@ -110,19 +110,11 @@ def _roles(table: pd.DataFrame, options: Options) -> list[Hashable]:
     """The columns in use, each of which may have one role."""
     if types.is_list_like(options["trials"]):
         raise InputError(f"Option 'trials' must name one column, not {options['trials']!r}.")
-    roles: dict[Hashable, str] = {}
-    for role in ("outcome", "trials", "covariates", "group"):
-        for name in as_list(options[role]):
-            column(table, name)
-            if name in roles:
-                raise InputError(
-                    f"Column {name!r} is named in {roles[name]!r} and again in {role!r}."
-                )
-            roles[name] = role
+    names = in_roles(table, options, ("outcome", "trials", "covariates", "group"))
     for name in as_list(options["categorical"]):
-        if roles.get(name) != "covariates":
+        if name not in as_list(options["covariates"]):
             raise InputError(f"Column {name!r} is in 'categorical', but not in 'covariates'.")
-    return list(roles)
+    return names
 
 
 def as_covariate(table: pd.DataFrame, name: Hashable, categorical: bool) -> Any:
