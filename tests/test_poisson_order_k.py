@@ -230,6 +230,13 @@ def test_a_groups_likelihood_is_the_graphs_with_its_effect_integrated(law):
     assert scores[[-1, 9]].to_numpy() == pytest.approx(exact[[0, 3]], abs=1e-4)
 
 
+def test_a_new_rows_score_is_its_term_had_it_been_fitted():
+    data = pd.DataFrame({"count": [0, 3, 1, 2, 0, 9]})
+    whole, rest = (fit_at(NAME, table, {"baseline": 0.5}) for table in (data, data[:-1]))
+    term = whole.add_log_likelihood()["log_likelihood"]["count"].values[0, 0, -1]
+    assert rest.score(data[-1:]).item() == pytest.approx(term)
+
+
 def test_the_rows_of_a_new_group_share_an_effect():
     data = pd.DataFrame({"count": [0, 3, 1, 7], "g": list("aabb")})
     fit = fit_at(NAME, data, {"baseline": 6, "tau": 0.5}, group="g", order=2, draws=500)

@@ -4,19 +4,21 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from bayeszoo.inference.batches import PoissonOrderK
+from bayeszoo.inference.batches import PoissonSomeOrder
 from bayeszoo.inference.graph import INTERPRETED, named_draws, over_draws
 
 
 def check_pointwise(fit):
-    """Against the graph's means and amounts, under each draw's own k."""
+    """A row's term is what it adds to the joint density of the others."""
     model, some = fit.model, fit.idata["posterior"].to_dataset().isel(draw=slice(5))
     draws = {rv: x for rv, x in named_draws(model, some).items() if rv in model.free_RVs}
-    node, paid = model["count"].owner, pm.logp(model["paid"], model["amounts"])
-    means, amounts = over_draws([node.op.dist_params(node)[0], paid], draws, 20)
-    k = fit.quantities()["k"].values[:, :5].reshape(20, 1)
-    counts = fit.data["count"].to_numpy()
-    terms = pm.logp(PoissonOrderK.dist(k, np.array(means)), counts).eval(mode=INTERPRETED)
-    terms[:, counts > 0] += amounts
+    count, paid, counts = model["count"], model["paid"], fit.data["count"].to_numpy()
+    graphs = [count.owner.op.dist_params(count.owner)[0], pm.logp(count, counts)]
+    means, joint, amounts = over_draws([*graphs, pm.logp(paid, model["amounts"])], draws, 20)
     blocks, place = fit.pointwise(some, None)
-    assert np.concatenate(list(blocks), -1)[..., place].reshape(20, -1) == pytest.approx(terms)
+    own = np.concatenate(list(blocks), -1)[..., place].reshape(20, -1)
+    own[:, counts > 0] -= amounts
+    for row in (0, 1, counts.argmin(), counts.argmax()):
+        others = PoissonSomeOrder.dist(np.delete(means, row, 1), model["order_prior"])
+        without = pm.logp(others, np.delete(counts, row)).eval(mode=INTERPRETED)
+        assert own[:, row] == pytest.approx(joint - without)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from bayeszoo.inference.batches import draw_counts
+from bayeszoo.inference.batches import draw_counts, order_rates
 from bayeszoo.inference.kernels.batches.panjer import log_masses
 from bayeszoo.inference.quadrature import log_marginal
 from bayeszoo.inference.units import BLOCK_CELLS
@@ -84,12 +84,25 @@ class Draws(NamedTuple):
         logs[:, known] = stats.gamma.logpdf(rows.paid[known], shape, scale=scale)
         return logs
 
-    def by_row(self, rows: Rows) -> np.ndarray:
-        """The log likelihood by (draw, row), given the effects."""
-        return self.of_counts(self.means(rows), rows.counts)[0] + self.of_paid(rows)
+    def by_row(self, rows: Rows, chances: np.ndarray | None, fitted: bool) -> np.ndarray:
+        """The log likelihood by (draw, row), given the effects and all the other fitted rows.
+
+        Those leave an unknown k with `chances` by (draw, order). A `fitted` row has had its say in
+        them, which a harmonic mean takes back.
+        """
+        means = self.means(rows)
+        if chances is None:
+            return self.of_counts(means, rows.counts)[0] + self.of_paid(rows)
+        sign, total = -1 if fitted else 1, np.full(means.shape, -np.inf)
+        for k in np.flatnonzero(chances.any(0)) + 1:
+            live = np.flatnonzero(chances[:, k - 1])
+            given = self.at(live)._replace(rates=order_rates(np.full(len(live), k)))
+            terms = sign * given.of_counts(means[live], rows.counts)[0]
+            total[live] = np.logaddexp(total[live], terms + np.log(chances[live, k - 1, None]))
+        return sign * total + self.of_paid(rows)
 
     def by_group(self, rows: Rows) -> np.ndarray:
-        """The same by (draw, group), of rows sorted by group. New effects are integrated out."""
+        """By (draw, group), of rows sorted by group. New groups' effects are integrated out."""
         found, starts, place = np.unique(rows.members, return_index=True, return_inverse=True)
         typical = self.means(rows)
 

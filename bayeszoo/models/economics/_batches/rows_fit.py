@@ -118,8 +118,8 @@ class RowsFit(Fit):
         return super().thinned(max(cells, _PASSES * len(self.data)) if self.book.groups else cells)
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
-        """Given each draw's own k. Among new rows, a fitted group keeps its effect."""
-        draws = self._draws.at(self._positions(posterior))
+        """A group's is given each draw's own k. Among new rows, a fitted group keeps its effect."""
+        draws = self._draws.at(at_draws := self._positions(posterior))
         read = self._rows if rows is None else self.book.read(rows)
         shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
         size = max(1, units.BLOCK_CELLS // len(draws.tau))
@@ -127,7 +127,9 @@ class RowsFit(Fit):
             alike = [*read.x.T, read.exposure, read.counts, read.paid]
             place, first = distinct_rows(alike, len(read.counts))
             parts = (read.at(first[at : at + size]) for at in range(0, len(first), size))
-            return Pointwise((draws.by_row(part).reshape(shape) for part in parts), place)
+            chances = None if self._order_chances is None else self._order_chances[at_draws]
+            terms = (draws.by_row(part, chances, fitted=rows is None) for part in parts)
+            return Pointwise((block.reshape(shape) for block in terms), place)
         if "tau" not in self.model.named_vars and (
             rows is None or read.members.max() >= draws.known
         ):
