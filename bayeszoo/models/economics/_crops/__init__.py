@@ -1,0 +1,1 @@
+"""The parts of `crop_insurance`."""
