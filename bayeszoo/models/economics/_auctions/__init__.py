@@ -1,0 +1,1 @@
+"""What the auction model needs besides its graph."""
