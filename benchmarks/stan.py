@@ -24,9 +24,9 @@ def compiled(name):
         fast = {"stanc_options": {"O1": True}, "cpp_options": {"STAN_NO_RANGE_CHECKS": True}}
         model, compiling = _by_children(lambda: CmdStanModel(stan_file=file, **fast))
 
-        def sample(data, draws, start=None):
+        def sample(data, draws, start=None, **others):
             settings = {"iter_warmup": 500, "iter_sampling": draws, "seed": 1, "inits": start}
-            settings |= {"chains": 4, "parallel_chains": 1, "show_progress": False}
+            settings |= {"chains": 4, "parallel_chains": 1, "show_progress": False} | others
             run, seconds = _by_children(lambda: model.sample(data, output_dir=folder, **settings))
             judged = run.stan_variable("judged").reshape(4, draws, -1)
             return Run(judged[..., :-1], judged[..., -1], seconds, compiling)

@@ -14,7 +14,7 @@ from bayeszoo.inference.graph import Point
 
 _FARTHEST = 1000  # a start's log density, over that of the model's own initial point
 _HALVINGS = 20
-_LOW_RANK: dict[str, Any] = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 2.0}
+_LOW_RANK: dict[str, Any] = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
 
 
 def reproducibly() -> Any:

@@ -216,7 +216,9 @@ class Sampler:
         self.compile()
         with watching(settings.chains * (self.tune + self.draws), settings.progressbar) as watch:
             if isinstance(self._engine, Nuts):
-                accept = 0.8 if thin == 1 else 0.95  # a second try takes more care
+                # A second try takes more care. So do correlated models, whose short trajectories
+                # have steps to spare.
+                accept = 0.95 if thin > 1 else 0.9 if self._correlated else 0.8
                 plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
                 traces = self._engine.run(self._nuts_start(seeds), *plan)
                 traces = [self._set_apart(trace) for trace in traces if trace.draws]
