@@ -1,0 +1,1 @@
+"""A dynamic panel whose units' effects are integrated out."""

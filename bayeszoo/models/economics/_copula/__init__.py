@@ -1,0 +1,1 @@
+"""The data, results and pictures of `dynamic_copula`."""
