@@ -1,6 +1,7 @@
 """`method=`: one of ours, or one that the model declares, with its settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -87,6 +88,8 @@ class Choice(NamedTuple):
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
         large = kind.large_in(model)
+        unset = {key: n for key, n in kind.first_run.items() if getattr(settings, key) is None}
+        settings = replace(settings, **unset)
         return Sampler(model, settings, method, None, ours, large, find, kind.correlated)
 
     def __str__(self) -> str:

@@ -73,6 +73,9 @@ class Fit:
     correlated: ClassVar[bool] = False
     """Whether the posterior has few dimensions and narrow ridges, which NUTS should then learn."""
 
+    first_run: ClassVar[Mapping[str, int]] = {}
+    """The default "tune" and "draws", where a gradient is dear and few draws are enough."""
+
     def __init__(
         self, recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str, Any]
     ) -> None:
