@@ -7,7 +7,7 @@ import bayeszoo as bz
 from bayeszoo.datasets.tenders import equilibrium_bid, timber_sales
 from bayeszoo.errors import InputError, InputWarning
 from bayeszoo.inference.bidding import NO_DRAWS, Rules, draw_bids
-from bayeszoo.inference.kernels.bidding.equilibrium import schedules
+from bayeszoo.inference.kernels.bidding.equilibrium import STEP, schedules
 from bayeszoo.inference.kernels.bidding.separate import separate_density
 from bayeszoo.inference.kernels.bidding.shared import shared_density
 from bayeszoo.inference.recipe import Recipe
@@ -21,7 +21,7 @@ SD, NOISE = 0.3, 0.02
 
 def lognormal(sign=1, shaded=1, rank=0, sd=SD, noise=NOISE):
     rules = Rules(-6.5 * sd, noise, sign, shaded, rank, 1.0)
-    return np.diff(stats.norm.cdf(rules.edges(int(13 * sd / (0.75 * noise))), 0, sd)), rules
+    return np.diff(stats.norm.cdf(rules.edges(int(13 * sd / (STEP * noise))), 0, sd)), rules
 
 
 def sound_density(logs, n, rules, reserve=0.0):
@@ -96,7 +96,9 @@ def test_separate_density(sign, shaded, rank, reserve):
         logged = np.log(bid or 1)
         sound, absent = sound_density(logged - level, own, rules, reserve / np.exp(level))
         exact = with_errors(sound, logged) / bid if bid else 0.99 * absent
-        assert term == pytest.approx(np.log(exact), abs=0.005)
+        # Beside a hard edge the midpoint rule errs by STEP² / 24 times z pdf(z) / cdf(z) < 0.3.
+        at_edge = reserve and not shaded
+        assert term == pytest.approx(np.log(exact), abs=0.3 * STEP**2 / 24 if at_edge else 0.005)
     check_gradient(density, mass, mean)
 
 
@@ -179,7 +181,7 @@ WINNERS = SALES.sort_values("bid").groupby("auction").tail(1)
         (SALES, {"covariates": ["bid"]}, "repeat a column"),
         (SALES, {"truncation": 3}, "'truncation'"),
         (SALES, {"noise": 2}, "'noise'"),
-        (SALES[:12], {}, "At least 10"),
+        (SALES[SALES["auction"] < 10], {}, "At least 10"),
         (SALES[:0], {}, "from 1 to 200,000 rows"),
     ],
 )
@@ -218,11 +220,19 @@ def test_slots_hold_absent_bidders():
 def test_recovers_the_values_behind_the_bids(example_fit):
     fit, truth = example_fit("auction"), timber_sales()
     found = fit.values()
-    assert 0.82 < truth["value"].between(found["value_low"], found["value_high"]).mean() < 0.96
     errors = [np.abs(np.log(own / truth["value"])).mean() for own in (found["value"], truth["bid"])]
     assert errors[0] < errors[1] / 3
+    # The intervals allow for noise about the equilibrium, which the simulator does not add.
+    noise = np.random.default_rng(0).lognormal(0, fit.layout.rules.noise, len(truth))
+    found = fit.values(truth.assign(bid=truth["bid"] * noise))
+    assert 0.82 < truth["value"].between(found["value_low"], found["value_high"]).mean() < 0.96
     wild = fit.data.head(6).assign(bid=lambda rows: rows["bid"] * [1, 1, 100, 1, 1, 1])
     assert list(fit.values(wild)["error"] > 0.5) == [False, False, True, False, False, False]
+
+
+def test_runs_briefly_by_default(example_fit):
+    posterior = example_fit("auction").idata["posterior"]
+    assert (posterior.attrs["tuning_steps"], posterior.sizes["draw"]) == (300, 700)
 
 
 def test_advises_a_reserve(example_fit):

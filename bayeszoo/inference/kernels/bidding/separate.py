@@ -173,7 +173,9 @@ def separate_density(
             _lift(edge[n, c:], middle[c:], gap, log(excluded), n - 1, sign, logs)
         # The cell that the reserve cuts counts in part, for this auction.
         whole, earlier, by_cut, by_centre = own[0], by_own[0], 0.0, 0.0
-        own[0], by_own[0] = (1 - f) * whole, 0.0
+        own[0], by_own[0], least = (1 - f) * whole, 0.0, logs[0]
+        if not shaded:
+            logs[0], by_logs[0] = least + f * step / 2, 0.0
         for i in range(starts[at], starts[at + 1]):
             if not bids[i]:
                 chance = cdf[n, c] + f * whole + _RARE
@@ -195,8 +197,8 @@ def separate_density(
                     if left < 0:
                         drawn[i] = values[c + j]
                         break
-        by_cut -= by_own[0] * whole
-        own[0], by_own[0] = whole, earlier + (1 - f) * by_own[0]
+        by_cut += (0.0 if shaded else by_logs[0] * step / 2) - by_own[0] * whole
+        own[0], by_own[0], logs[0] = whole, earlier + (1 - f) * by_own[0], least
         if lifts:
             by_gap, by_out = _unlift(
                 edge[n, c:], middle[c:], gap, log(excluded), n - 1, sign, by_logs, by_bid[n, c:],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,7 @@ class AuctionFit(Fit):
     """
 
     correlated = True
+    first_run: ClassVar[Mapping[str, int]] = {"tune": 300, "draws": 700}
 
     @property
     def unit(self) -> str:
