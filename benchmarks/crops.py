@@ -76,8 +76,8 @@ def states(path):
     errors = wide - levels - np.outer(wide.index, slopes)
     pairs = errors.corr().to_numpy()[np.triu_indices(wide.shape[1], 1)]
     print(
-        f"{wide.shape[1]} states: trend {slopes.mean():.3f} a year, correlation {pairs.mean():.2f}, "
-        f"skewness {stats.skew(errors / errors.std(), axis=None):.2f}"
+        f"{wide.shape[1]} states: trend {slopes.mean():.3f} a year, correlation "
+        f"{pairs.mean():.2f}, skewness {stats.skew(errors / errors.std(), axis=None):.2f}"
     )
     options = {"group": "state", "area": "acres"}
     _ranked(table, 2009, **options)

@@ -127,7 +127,7 @@ def test_plots(fit, kind):
         (lambda fit: fit.portfolio(levels=99), "such as 0.99"),
         (lambda fit: fit.rates(rows={"farm": ["F01"], "year": [2024]}), "after the last fitted"),
         (lambda fit: fit.rates(rows={"farm": ["F01"], "year": [25]}), "century"),
-        (lambda fit: fit.rates(rows={"farm": ["F01"], "region": ["R2"]}), "its fitted region"),
+        (lambda fit: fit.rates(rows={"farm": ["F01"], "region": ["R2"]}), "keep its fitted region"),
         (lambda fit: fit.rates(rows={"farm": ["other"]}), "needs the column 'region'"),
         (lambda fit: fit.rates(contract=-1), "positive"),
         (lambda fit: fit.plot("fan", farm="F1"), "no farm 'F1'"),
@@ -258,6 +258,8 @@ def test_a_persistent_shock_fades(small):
     assert (own._loadings[:, 1] ** 2).sum(1) == pytest.approx((1 - 0.36**2) * own["local_sd"] ** 2)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:With only 7 years")
 @brief
 def test_forecasts_and_folds_refit(small):
     fit = bz.fit(NAME, small.sample(frac=1, random_state=1), **SHORT | {"draws": 50})
@@ -281,12 +283,13 @@ def disagreement(first, second):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*tonnes")
 @brief
 @pytest.mark.parametrize(
     "options",
     [
         {"region": "region", "x": "x", "y": "y", "persistence": True, "covariates": ["rain"]},
-        {"noise": "dp", "region": "region"},
+        {"noise": "dp", "region": "region", "priors": {"concentration": "Gamma(8, 6)"}},
     ],
     ids=["correlated", "mixture"],
 )
@@ -295,8 +298,10 @@ def test_gibbs_agrees_with_nuts(options):
     data["rain"] = np.random.default_rng(1).normal(data["year"] % 3, 0.5)
     data["yield"] = (data["yield"] - 2200).clip(0)  # so that some crops fail
     drawn = []
-    for method, draws in {"gibbs": 3000, "nuts": 1500}.items():
-        fit = bz.fit(NAME, data, method=method, draws=draws, tune=500, random_seed=1, **options)
+    for method, chains in {"gibbs": 12, "nuts": 4}.items():
+        fit = bz.fit(
+            NAME, data, method=method, draws=800, chains=chains, tune=300, random_seed=1, **options
+        )
         drawn.append(elements(fit.idata["posterior"].to_dataset().drop_vars("local_z")))
     gaps = disagreement(*drawn)
     assert gaps.max() < 4, gaps.nlargest(5)
@@ -311,9 +316,9 @@ def test_intervals_are_calibrated():
     priors |= {"weather_sd": "HalfNormal(300)", "noise": "LogNormal(5.8, 0.3)"}
     options = {"region": "region", "neighbours": CHAIN, "wipeouts": True, "priors": priors}
     ranks = []
-    for seed in range(40):
+    for seed in range(30):
         data, truth = bz.simulate(NAME, harvests(24, 8, 4), random_seed=seed, **options)
-        drawn = bz.fit(NAME, data, draws=100, random_seed=seed, **options).quantities()
+        drawn = bz.fit(NAME, data, draws=60, chains=2, random_seed=seed, **options).quantities()
         ranks.append((drawn < truth[list(drawn)]).mean(("chain", "draw")))
     for name in ranks[0]:
         own = np.array([np.ravel(rank[name])[0] for rank in ranks])

@@ -51,7 +51,7 @@ def _regional(design: Design) -> Tensor:
 
 def _mixture(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The weights, centres and widths of normals whose mixture has mean 0."""
-    sticks = Sticks("sticks", pm.Gamma("concentration", 2, 2), dims="stick")
+    sticks = Sticks("sticks", pm.Data("concentration", 1.0), dims="stick")
     weights, centres = stick_weights(sticks), pm.Normal("centres", 0, 2, dims="component")
     centres, widths = centres - weights @ centres, pm.LogNormal("widths", 0, 0.4, dims="component")
     sd = pt.sqrt(weights @ (centres**2 + widths**2))

@@ -1,6 +1,7 @@
 """The price of cover, and the risk of a portfolio."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from scipy import stats
 
 from bayeszoo.datasets.columns import as_list, column, complete_numbers, first_row
 from bayeszoo.datasets.labels import spelling
-from bayeszoo.errors import InputError, check_count, check_positive, choose, notify
+from bayeszoo.errors import InputError, check_count, check_positive, choose, notify, some
 from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import band
 from bayeszoo.inference.graph import plain_labels
@@ -59,9 +60,9 @@ def _one_coverage(coverage: Any) -> float:
 class CropFit(YieldsFit):
     """Cover pays the shortfall of a farm's yield from its guarantee, in a year not yet seen.
 
-    In every verb `rows` are the policies, by default the `next_year` of all the farms. A column that
-    they lack is taken from there. The guarantee is `coverage` times the farm's expected yield, or
-    times its `contract` yield: a number, or a column of `rows`.
+    In every verb `rows` are the policies, by default the `next_year` of all the farms. A column
+    that they lack is taken from there. The guarantee is `coverage` times the farm's expected yield,
+    or times its `contract` yield: a number, or a column of `rows`.
     """
 
     def next_year(self) -> pd.DataFrame:
@@ -101,8 +102,8 @@ class CropFit(YieldsFit):
         years = table[design.time]
         if years.nunique() > 1 or years.iloc[0] <= design.years[-1]:
             raise InputError(
-                f"Cover is priced for one year at a time, after the last fitted ({design.years[-1]})"
-                f", but column {design.time!r} runs from {years.min()} to {years.max()}."
+                f"Cover is priced for one year at a time, after the last fitted, which is "
+                f"{design.years[-1]}; column {design.time!r} has {some(years.unique().tolist())}."
             )
         outlook, expected = self._outlook(table, self.thinned(len(table))), np.empty(len(table))
         for block in outlook.blocks():
@@ -219,7 +220,7 @@ class CropFit(YieldsFit):
     def portfolio(
         self, coverage: float = 0.7, rows: Any = None, *, levels: Any = (0.9, 0.99), **options: Any
     ) -> pd.DataFrame:
-        """The fair premium, value at risk and expected shortfall of the `losses`, with its options."""
+        """The fair premium, value at risk and expected shortfall; the `options` are `losses`'."""
         levels, losses = checked_levels(levels), self.losses(coverage, rows, **options)
         liability, premium = losses.attrs["liability"], losses.mean()
         found = {"liability": liability, "premium": premium, "rate": premium / liability}
@@ -246,9 +247,10 @@ class CropFit(YieldsFit):
     @cached_property
     def _headline(self) -> str:
         rates = self.rates([0.7, 0.85], self._some_farms())["rate"].unstack().median()
+        held = ", with the covariates at their latest values" * bool(self.design.covariates)
         return (
-            f"For {self.design.years[-1] + 1} the median farm's fair rate is {rates[0.7]:.2%} at 70% "
-            f"coverage and {rates[0.85]:.2%} at 85%."
+            f"For {self.design.years[-1] + 1} the median farm's fair rate is {rates[0.7]:.2%} at "
+            f"70% coverage and {rates[0.85]:.2%} at 85%{held}."
         )
 
     def _zeros_cluster(self) -> bool:
@@ -268,7 +270,7 @@ class CropFit(YieldsFit):
             f"{design.years[-1]}. Effects are in the units of {design.outcome!r}, and trends per "
             "decade."
         ]
-        if {"weather_sd", "weather_shape", "farm_sd"} <= self._draws.keys():
+        with suppress(InputError):  # `priors` may have replaced a law that pricing needs
             lines.append(self._headline)
         if zeros:
             lines.append(f"Yields of zero ({zeros:,}) are kept as total losses.")

@@ -1,7 +1,7 @@
 """Updates of one number at a time, for all chains at once.
 
-A lattice of random spacing is laid through the present value, at a random place along it, and one of
-its points is drawn in proportion to the density. Each point would lay the same lattice with the same
+A lattice of random spacing is laid through the present value, at a random place along it, and one
+of its points is drawn in proportion to the density. Each point would lay that lattice with the same
 chance, so the move is exact; it takes one vectorised call, where a slice takes a loop.
 """
 
@@ -51,7 +51,7 @@ class Unknowns(dict[str, np.ndarray]):
         return step
 
     def move(self, name: str, key: str, likelihood: Density, points: int = 16) -> None:
-        """Update a scalar, unless it is fixed, under a log `likelihood` of (point, chain) values."""
+        """Update a scalar, unless it is fixed, under a log `likelihood` of (point, chain)s."""
         if (prior := self.priors.get(name)) is not None:
             x = prior.unbounded(self[name])
 
@@ -61,7 +61,7 @@ class Unknowns(dict[str, np.ndarray]):
             self[name] = prior.bounded(x + self.shift((name, key), density, points=points))
 
     def stretch(self, name: str, key: str, slope: np.ndarray, bend: np.ndarray) -> np.ndarray:
-        """Scale an sd with its effects, whose log density is quadratic; return the factor less 1."""
+        """Scale an sd and its effects, under a quadratic log density; return the factor less 1."""
         old = self[name]
         self.move(name, key, lambda sd: (sd / old - 1) * (slope - bend * (sd / old - 1) / 2))
         return self[name] / old - 1

@@ -56,7 +56,8 @@ class Outlook:
             stretch = raw.widths[..., 0] / self.mixture.widths[..., 0]
         if design.options["region"] is not None:
             self._add_regions(table, used, rng)
-            z = rng.standard_normal((len(draws), self.regions - len(design.regions)))
+        if unfitted := self.regions - len(design.regions):
+            z = rng.standard_normal((len(draws), unfitted))
             new = stretch * self["noise"][:, None] * np.exp(self["noise_spread"][:, None] * z)
             self.noise_sd = np.hstack([self.noise_sd, new])
 

@@ -1,8 +1,8 @@
 """The effects that farms share: coefficients, weather, and regions by years.
 
 Their likelihood is a quadratic form for each region. Every update is made twice, once holding the
-regions' own effects and once holding the totals, since the first is slow where the data are many and
-the second where they are few.
+regions' own effects and once holding the totals, since the first is slow where the data are many
+and the second where they are few.
 """
 
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ from bayeszoo.models.economics._crops.space import correlation
 type Values = Mapping[str, np.ndarray]
 
 _CORRELATIONS = ("spatial_share", "spatial_range", "memory")
+_LEAST_SD = 1e-7  # of the largest yield; below it, rounding would swamp the regions' levels
 _FEW = 6  # points, where each takes a factorisation
 
 
@@ -44,6 +45,8 @@ class Shared:
         )
         self.mean, sd = np.hstack([normal_prior(model, n) for n in COEFFICIENTS if n in model])
         self.unit = panel.yields.max()
+        if (local := unknowns.priors.get("local_sd")) is not None:
+            local.table[local.grid < np.log(_LEAST_SD * self.unit)] = -1e100
         self.precision = np.maximum(sd, 1e-9 * self.unit * (sd == 0)) ** -2
         regions, self.years, covariates = panel.between.shape
         self.count = count = 2 + covariates
@@ -105,7 +108,7 @@ class Shared:
             direction = self.unit * self.panel.decades**k
 
             def density(step: np.ndarray, k: int = k, direction: Any = direction) -> np.ndarray:
-                moved = weather - step[..., None] * direction
+                moved = self.weather - step[..., None] * direction
                 gap = self.common[:, k] + self.unit * step - self.mean[k]
                 own = _weather_density(moved, u["weather_sd"], u["weather_shape"])
                 return own - self.precision[k] * gap**2 / 2
@@ -117,7 +120,7 @@ class Shared:
         weather *= 1 + u.stretch("weather_sd", "scaled", *along)[:, None]
 
     def _given_halves(self) -> tuple[np.ndarray, np.ndarray]:
-        """The means and precisions of `common`, normal once the weather's half normals are drawn."""
+        """The means and precisions of `common`, which is normal given the weather's halves."""
         shape = self.unknowns["weather_shape"][:, None]
         centre, width = skew_parameters(self.unknowns["weather_sd"][:, None], shape)
         rest, pull = (1 + shape**2) ** -0.5, shape * (self.weather - centre) / width
@@ -145,9 +148,11 @@ class Shared:
     def _precisions(self) -> tuple[Any, np.ndarray]:
         """Of `regional` across the regions, or None if they are independent, and over the years."""
         u = self.unknowns
-        over = _matrix(u["region_sd"]) ** 2 + _matrix(u["local_sd"]) ** 2 * self._in_time(u)
-        across = None if self.structure is None else np.linalg.inv(self._in_space(u))
-        return across, np.linalg.inv(over)
+        # By Sherman and Morrison, since a plain inverse is not positive when local_sd is tiny.
+        over = np.linalg.inv(self._in_time(u)) / _matrix(u["local_sd"]) ** 2
+        sums = over.sum(-1, keepdims=True)
+        over -= sums * sums.mT / (sums.sum(1, keepdims=True) + _matrix(u["region_sd"]) ** -2)
+        return None if self.structure is None else np.linalg.inv(self._in_space(u)), over
 
     def _draw_regional(self, across: Any, over: np.ndarray) -> None:
         bend, slope = self.bend[..., : self.years, : self.years], self._slope()[..., : self.years]

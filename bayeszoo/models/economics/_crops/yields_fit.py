@@ -68,13 +68,11 @@ class YieldsFit(Fit):
         check_span(years.to_numpy(), years)
         if outcomes:
             check_units(table[design.outcome], design.scale)
-        home, own = (
-            pd.Series(self._rows.region).groupby(self._rows.farm).first(),
-            design.rows(table),
-        )
+        home = pd.Series(self._rows.region).groupby(self._rows.farm).first()
+        own = design.rows(table)
         if (moved := home.reindex(own.farm).sub(own.region).abs() > 0).any():
             raise InputError(
-                f"A farm must stay in its fitted region, but {first_row(moved, table[design.group])}"
+                f"A farm must keep its fitted region, but {first_row(moved, table[design.group])}"
                 " in another."
             )
         return table
@@ -82,9 +80,7 @@ class YieldsFit(Fit):
     def _outlook(self, table: pd.DataFrame, posterior: xr.Dataset, rng: Any = None) -> Outlook:
         def variable(name: str) -> np.ndarray:
             if name not in self._draws:
-                raise InputError(
-                    f"This needs {name!r}, which the given priors took from the model."
-                )
+                raise InputError(f"This needs {name!r}, which the given priors left out.")
             return self._draws[name]
 
         return Outlook(
