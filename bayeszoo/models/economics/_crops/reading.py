@@ -74,8 +74,9 @@ class ScalarPrior(NamedTuple):
     table: np.ndarray
 
     @classmethod
-    def of(cls, rv: Any, typical: float) -> Self:
+    def of(cls, rv: Any, typical: np.ndarray) -> Self:
         """Tabulated around a `typical` value."""
+        links: tuple[Any, Any]
         if rv.name == "weather_shape":
             links, log_slope = (np.arcsinh, np.sinh), lambda x: np.logaddexp(x, -x)
         elif rv.name in _SHARES:
