@@ -539,5 +539,72 @@ def layers(*, pbc: bool = True):
         layers.pbc()
 
 
+@app.command
+def copula():
+    """dynamic_copula beside Stan, whose folder CMDSTAN names."""
+    from benchmarks import series
+
+    series.copula()
+
+
+@app.command
+def panel():
+    """panel_ridge beside Stan."""
+    from benchmarks import series
+
+    series.panel()
+
+
+@app.command
+def series_scaling(*sizes: int):
+    """dynamic_copula on so many days and panel_ridge on so many firms; by default 500 and 5,000."""
+    from benchmarks import series
+
+    series.scaling(*sizes or (500, 5000))
+
+
+@app.command
+def crops(path: Path | None = None):
+    """crop_insurance on a file of US states' yields; or at size, on rice farms and beside NUTS."""
+    from benchmarks import crops
+
+    if path:
+        crops.states(path)
+    else:
+        crops.sizes()
+        crops.rice()
+        crops.peer()
+
+
+@app.command
+def auctions(*, timber: Path | None = None, tenders: Path | None = None):
+    """auction on files of real bids; or at size, and beside the two-step kernel estimator."""
+    from benchmarks import auctions
+
+    if timber:
+        auctions.timber(timber)
+    if tenders:
+        auctions.tenders(tenders)
+    if not (timber or tenders):
+        auctions.size()
+        auctions.peer()
+
+
+@app.command
+def batches():
+    """poisson_order_k beside Stan."""
+    from benchmarks import batches
+
+    batches.peer()
+
+
+@app.command
+def batches_hospital():
+    """poisson_order_k and its rivals, on hospital stays."""
+    from benchmarks import batches
+
+    batches.hospital()
+
+
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
 app()

@@ -34,6 +34,11 @@ _LARGER = {
     "downscaler": lambda: bz.datasets.air_quality(periods=300).monitors,
     "heat_flux": lambda: bz.datasets.meadow(40),
     "rain_retrieval": lambda: bz.datasets.overpasses(30),
+    "auction": lambda: bz.datasets.timber_sales(2000),
+    "crop_insurance": lambda: bz.datasets.harvests(600),
+    "dynamic_copula": lambda: bz.datasets.currencies(7500),
+    "panel_ridge": lambda: bz.datasets.firms(1500),
+    "poisson_order_k": lambda: bz.datasets.accidents(3000),
 }
 HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
 

@@ -7,10 +7,9 @@
 
 # %%
 import bayeszoo as bz
-from bayeszoo.datasets.currencies import currencies
 
 PATH = None
-rates = bz.datasets.read(PATH) if PATH else currencies(1250)
+rates = bz.datasets.read(PATH) if PATH else bz.datasets.currencies(1250)
 past, later = rates[:-250], rates[-250:]
 options = {"columns": ["dollar", "euro"], "values": "prices", "time": "date", "random_seed": 1}
 rates.tail(3)

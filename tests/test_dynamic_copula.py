@@ -214,7 +214,7 @@ def test_two_stage_estimates_on_the_yen(yen):
 @pytest.mark.slow
 def test_leave_future_out_prefers_moving_dependence_on_the_yen(yen):
     fits = {"moving": fitted(yen), "static": fitted(yen, static=True)}
-    table = bz.compare(fits, ic="lfo", start="1985-06-01")
+    table = bz.compare(fits, ic="lfo")
     assert table["ok"].all()
     assert table.index[0] == "moving"
     assert table.loc["static", "elpd_diff"] < -2 * table.loc["static", "dse"]
@@ -276,7 +276,7 @@ def test_risk_follows_the_forecast(fit):
     )
     with pytest.raises(bz.InputError, match="use `forecast`"):
         fit.predict(pd.DataFrame({"date": ["2023-11-21", "2023-11-22"]}))
-    with pytest.raises(bz.InputError, match="such as 0.99"):
+    with pytest.raises(bz.InputError, match=r"such as 0\.99"):
         fit.risk(levels=99)
     with pytest.raises(bz.InputError, match="did you mean 'euro'"):
         fit.risk({"eur": 1})
@@ -336,7 +336,7 @@ def test_implied_correlation_of_lognormal_rates():
     )
     with pytest.raises(bz.InputError, match="second rate over the first"):
         implied_dependence(day(0.5).replace({"rate": {"first": "second", "second": "first"}}))
-    with pytest.raises(bz.InputError, match="'price' must hold prices of calls.*row 0"):
+    with pytest.raises(bz.InputError, match=r"'price' must hold prices of calls.*row 0"):
         implied_dependence(day(0.5).assign(price=0.01))
 
 
@@ -360,7 +360,7 @@ def test_implied_gumbel_mixture_from_simulated_prices():
 def test_prices_are_aligned_before_they_are_differenced():
     table = currencies(300)
     holiday = table.assign(euro=table["euro"].mask(table.index == 7))
-    with pytest.warns(bz.InputWarning, match="lack a price.*7"):
+    with pytest.warns(bz.InputWarning, match=r"lack a price.*7"):
         returns = built(holiday[::-1].assign(date=lambda t: t["date"].dt.strftime("%d.%m.%Y")))[
             "returns"
         ]

@@ -5,14 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayeszoo.datasets.accidents import accidents
 from bayeszoo.datasets.advantage import rca
 from bayeszoo.datasets.adverts import adverts
 from bayeszoo.datasets.antibodies import antibodies
 from bayeszoo.datasets.clinics import clinic
+from bayeszoo.datasets.currencies import currencies
 from bayeszoo.datasets.customs import exports
 from bayeszoo.datasets.feeds import posts
 from bayeszoo.datasets.fields import maize_field
+from bayeszoo.datasets.firms import firms
 from bayeszoo.datasets.genotype_reader import read_genotypes
+from bayeszoo.datasets.harvests import harvests
 from bayeszoo.datasets.meadow import meadow
 from bayeszoo.datasets.monitors import air_quality
 from bayeszoo.datasets.neonates import neonates
@@ -25,6 +29,7 @@ from bayeszoo.datasets.relapses import relapses
 from bayeszoo.datasets.rivers import catchments, dam_inflows, river
 from bayeszoo.datasets.streams import mail
 from bayeszoo.datasets.studies import cohort, haplotypes, loci
+from bayeszoo.datasets.tenders import timber_sales
 from bayeszoo.datasets.trade import capabilities
 from bayeszoo.datasets.trials import trial
 from bayeszoo.datasets.triangle import plot_triangle
@@ -34,6 +39,7 @@ from bayeszoo.errors import unknown
 __all__ = [
     "SOURCES",
     "STATIONS",
+    "accidents",
     "adverts",
     "air_quality",
     "antibodies",
@@ -41,9 +47,12 @@ __all__ = [
     "catchments",
     "clinic",
     "cohort",
+    "currencies",
     "exports",
+    "firms",
     "genotypes",
     "haplotypes",
+    "harvests",
     "load",
     "loci",
     "mail",
@@ -62,10 +71,12 @@ __all__ = [
     "river",
     "storms",
     "survey",
+    "timber_sales",
     "trial",
 ]
 
 SOURCES = {
+    "accidents": "Simulated claims on 300 buses, up to three from one accident.",
     "adverts": (
         "Simulated impressions and clicks of 240 advertisements on 24 invented sites, with about "
         "one click in 10,000 impressions."
@@ -101,6 +112,7 @@ SOURCES = {
         "600 simulated people with six SNPs, of which one acts mostly in smokers. No real person "
         "is in it."
     ),
+    "currencies": "751 simulated weekdays of two exchange rates, with an implied correlation.",
     "dam_inflows": "45 simulated annual floods of one site: peaks in m3/s and volumes in hm3.",
     "exports": (
         "Simulated export values of 80 invented countries and 60 products, in a long table. The "
@@ -110,6 +122,7 @@ SOURCES = {
         "272 eruptions of the Old Faithful geyser: duration and wait, in minutes. Printed in "
         "Haerdle (1991), Smoothing Techniques with Implementation in S."
     ),
+    "firms": "Simulated investment, cash flow, sales and debt of 150 firms over seven years.",
     "galaxies": (
         "Velocities in km/s of 82 galaxies in the Corona Borealis region. Printed in Roeder "
         "(1990), JASA 85, 617-624. The 78th is her 26960, where R's MASS has 26690."
@@ -119,6 +132,7 @@ SOURCES = {
         "American Statistician 28, 9-12; the split by sex is Friendly's (1992)."
     ),
     "haplotypes": "200 simulated chromosomes, with twelve markers in three blocks.",
+    "harvests": "Simulated soybean yields of 60 farms in six regions over twelve years.",
     "late_toxicity": (
         "17 invented patients of a phase I trial, with the dose in mg, the date of entry, and that "
         "of the DLT or the last follow-up. No real patient is in it."
@@ -170,6 +184,7 @@ SOURCES = {
         "A simulated year of hourly storm strength at four stations, three of them along the wind. "
         "`STATIONS` has their places."
     ),
+    "timber_sales": "Simulated sealed bids in 200 timber sales, with the true values.",
     "trial": (
         "180 simulated patients of a two-arm cancer trial, with censored survival and 14 markers "
         "of mixed types. No real patient is in it."
@@ -183,6 +198,7 @@ SOURCES = {
 """What each example table holds, and whose it is."""
 
 _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
+    "accidents": accidents,
     "adverts": adverts,
     "antibodies": antibodies,
     "catchments": catchments,
@@ -204,6 +220,10 @@ _SIMULATED: dict[str, Callable[[], pd.DataFrame]] = {
     "ozone": lambda: air_quality().monitors,
     "storms": storms,
     "trial": trial,
+    "currencies": currencies,
+    "firms": firms,
+    "harvests": harvests,
+    "timber_sales": timber_sales,
 }
 
 

@@ -25,7 +25,7 @@ def reproducibly() -> Any:
 class Nuts:
     """A compiled model whose variables are all continuous.
 
-    If they are `correlated`, the mass matrix learns their main directions and not only their scales.
+    If they are `correlated`, the mass matrix learns their main directions as well as scales.
     """
 
     def __init__(self, model: pm.Model, point: Point, correlated: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""A unit of `dynamic_copula` is a day, given the earlier ones. The graph has their joint density."""
+"""A unit of `dynamic_copula` is a day, given the earlier ones. The graph's density is joint."""
 
 import pandas as pd
 import pymc as pm

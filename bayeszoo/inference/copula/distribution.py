@@ -1,4 +1,4 @@
-"""The pair of series as a PyMC distribution. It needs kernels, which `distributions` may not use."""
+"""The pair of series as a PyMC distribution. It needs kernels, unlike `distributions`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -87,7 +87,7 @@ def panel_ridge(
         "generalised" has a penalty for each principal direction of the covariates, and "single" one
         for all.
     effects
-        "random" has g = 0. "fixed" leaves each firm's effect free, which biases rho in short panels.
+        "random" has g = 0. "fixed" frees each firm's effect, which biases rho in short panels.
     errors
         "t" has heavy tails.
     period_effects

@@ -31,7 +31,7 @@ def _normal_effect(residuals: Floats, sigma: float, spread: float) -> tuple[floa
 
 @routine
 def _normal(residuals: Floats, sigma: float, spread: float) -> tuple[float, float, float, float]:
-    """The log density and its derivatives in sigma, spread and nu; that in `residuals` replaces them."""
+    """The log density and its slopes in sigma, spread and nu. The residuals become their own."""
     count, (mean, variance) = len(residuals), _normal_effect(residuals, sigma, spread)
     squares = pull = 0.0
     for t in range(count):

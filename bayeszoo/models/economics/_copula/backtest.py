@@ -21,7 +21,7 @@ class Backtest(NamedTuple):
 
     @property
     def tests(self) -> pd.DataFrame:
-        """Likelihood ratios: of the rate (Kupiec), of independence (Christoffersen), and of both."""
+        """Likelihood ratios of the rate (Kupiec), of independence (Christoffersen) and of both."""
         breach = self.days["breach"].to_numpy(int)
         counts = np.bincount(breach, minlength=2)
         moves = np.bincount(2 * breach[:-1] + breach[1:], minlength=4).reshape(2, 2)

@@ -1,7 +1,7 @@
 """A copula fit's days: each is scored and drawn given all the earlier ones."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,7 @@ class DaysFit(Fit):
     """New rows must follow on from the fitted ones, or stand in for those of the same date."""
 
     correlated = True
+    first_run: ClassVar[Mapping[str, int]] = {"tune": 500}
 
     def _laws(self, posterior: xr.Dataset) -> Laws:
         draws = named_draws(self.model, posterior)
@@ -101,8 +102,8 @@ class DaysFit(Fit):
         if not outcomes and new[columns].iloc[order[-1]].isna().any():
             if len(new) > 1 and new[columns].iloc[order[-2:]].isna().all(axis=None):
                 raise InputError(
-                    f"Each day is predicted from the one before, so only the last may lack {columns}; "
-                    "use `forecast` to look further."
+                    f"Each day is predicted from the one before, so only the last may lack "
+                    f"{columns}; use `forecast` to look further."
                 )
             new.iloc[order[-1], new.columns.get_indexer(columns)] = 1.0  # which nothing reads
         return aligned(new, self.options)

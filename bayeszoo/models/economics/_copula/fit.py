@@ -100,7 +100,7 @@ class CopulaFit(DaysFit):
         return pd.DataFrame(found, pd.Index(checked_levels(levels), name="level"))
 
     def hedge_ratio(self, rows: Any = None) -> pd.Series:
-        """For one unit of each series, the units of the other to sell for tomorrow's least variance."""
+        """For one unit of each series, how much of the other to sell for the least variance."""
         laws = self._laws(self._some_draws())
         cases = -(-_SCENARIOS // len(laws.margins))
         values = self._ahead(laws, 1, rows, cases, self._rng(1)).reshape(2, -1)
@@ -114,7 +114,7 @@ class CopulaFit(DaysFit):
     def backtest(
         self, weights: Any = (0.5, 0.5), level: float = 0.99, rows: Any = None
     ) -> Backtest:
-        """Each day's loss beside the value at risk of the evening before, with tests of the breaches.
+        """Each day's loss beside the value at risk of the evening before, with tests.
 
         Without later `rows` the parameters have seen the days, which flatters the model.
         """
@@ -141,7 +141,7 @@ class CopulaFit(DaysFit):
         return Backtest(pd.DataFrame(table, pd.Index(days.labels, name="day")), level, seen)
 
     def log_scores(self, rows: Any = None) -> pd.DataFrame:
-        """Each day's log predictive density: of each series alone, the rest (`copula`), and `total`."""
+        """Each day's log predictive density: of each series, the rest (`copula`) and `total`."""
         days, parts = self._days(rows), []
         laws = self._laws(self.thinned(len(days.places)))
         for own in days.blocks(len(laws.margins)):
@@ -181,6 +181,6 @@ class CopulaFit(DaysFit):
         unit = "%" * (self.options["values"] == "prices")
         each = zip(volatility, self.options["columns"], strict=True)
         return [
-            f"The next day's correlation is {rho.mean():.2f} (89% interval {low:.2f} to {high:.2f}).",
+            f"Tomorrow's correlation is {rho.mean():.2f} (89% interval {low:.2f} to {high:.2f}).",
             f"Its volatility is {' and '.join(f'{sd:.3g}{unit} for {name}' for sd, name in each)}.",
         ], self.summary().iloc[:, :4]

@@ -1,4 +1,4 @@
-"""The dependence that option prices imply: two smiles give the margins, and the cross's the copula."""
+"""Dependence implied by options: two smiles give the margins, and the cross's the copula."""
 
 from typing import Any, Literal, NamedTuple, Self
 
@@ -134,8 +134,8 @@ def _by_rate(calls: pd.DataFrame, family: int, when: str) -> list[tuple[np.ndarr
     first, second, cross = (part["forward"].iloc[0] for part in parts)
     if abs(cross * first / second - 1) > _CROSS_ERROR:
         raise InputError(
-            f"The cross must be the second rate over the first, with a forward of {second / first:.4g}, "
-            f"but has {cross:.4g}{when}."
+            f"The cross must be the second rate over the first, with a forward of "
+            f"{second / first:.4g}, but has {cross:.4g}{when}."
         )
     return [(part["strike"].to_numpy(), part["price"].to_numpy()) for part in parts]
 

@@ -107,7 +107,7 @@ def _in_order(table: pd.DataFrame, time: Hashable, written: pd.Series) -> pd.Dat
     rises = cells.to_numpy()[1:] > cells.to_numpy()[:-1]
     stray = np.append(False, rises != (rises.mean() >= 0.5))
     raise InputError(
-        f"Column {time!r} must be in order, but {first_row(stray, written)}; mend it, or sort the rows."
+        f"Column {time!r} must be in order, but {first_row(stray, written)}; mend it or sort."
     )
 
 
@@ -164,7 +164,7 @@ def _check_series(cells: pd.Series, returns: np.ndarray, values: str) -> None:
         raise InputError(f"Column {name!r} has the same return on most days, as under a peg.")
     if still.max() >= _PEGGED:
         notify(
-            f"Column {name!r} stands still for {still.max():,} days running, as under a peg or with "
+            f"Column {name!r} stands still for {still.max():,} days running, from a peg or "
             "stale quotes; its variance is then understated."
         )
 

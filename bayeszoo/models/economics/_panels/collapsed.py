@@ -214,7 +214,7 @@ def collapsed(model: pm.Model, *, draws: int, chains: int, random_seed: Any) -> 
     """Slice steps on the scales with the coefficients integrated out, and then a draw of those."""
     if not suits(model):
         raise InputError(
-            "Method 'collapsed' needs normal errors, normal priors on the coefficients, and at most "
+            "Method 'collapsed' needs normal errors, normal priors on coefficients, and at most "
             f"{_MOST_COEFFICIENTS} of them."
         )
     equations, rng = (

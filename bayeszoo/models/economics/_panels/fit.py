@@ -71,7 +71,7 @@ class PanelFit(GroupsFit):
         return _described((beta[..., first] - beta[..., second]).reshape(len(beta), -1), index)
 
     def response(self, periods: int = 10, *, lasting: bool = False) -> xr.DataArray:
-        """Draws of the outcome's change after one more unit of each term, for one period or `lasting`."""
+        """Draws of the outcome's change after one more unit of each term, once or `lasting`."""
         check_count("periods", periods, 1, 200)
         fading = self._variable("rho")[:, None, None] ** np.arange(periods + 1)
         values = self._slopes()[..., None] * (fading.cumsum(-1) if lasting else fading)
@@ -95,7 +95,7 @@ class PanelFit(GroupsFit):
         return pd.Series(np.where(factors > 1e9, np.inf, factors), self.panel.terms, name="vif")
 
     def directions(self) -> pd.DataFrame:
-        """The terms' principal directions: singular value, median penalty, share `kept`, and loadings.
+        """By principal direction: singular value, median penalty, share `kept`, and loadings.
 
         The share is information / (information + penalty), with the information that is left after
         the lag and the effects.
@@ -131,7 +131,7 @@ class PanelFit(GroupsFit):
         return refit
 
     def plot(self, kind: str = "response", *, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """Draw the impulse "response", or the "coefficients" beside those of a refit with no ridge."""
+        """Draw the impulse "response", or the "coefficients" beside an unridged refit's."""
         from bayeszoo.models.economics._panels.plots import PLOTS
 
         return choose("plot", kind, PLOTS)(self, ax, **options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,7 @@ class GroupsFit(Fit):
     """New rows that all come after a firm's fitted ones go on from those. Others stand alone."""
 
     correlated = True
+    first_run: ClassVar[Mapping[str, int]] = {"tune": 500}
 
     @property
     def unit(self) -> str:
@@ -61,7 +62,7 @@ class GroupsFit(Fit):
         return np.broadcast_to(absent, (len(self._variable("rho")), *np.shape(absent)))
 
     def _joined(self, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, pd.Index]:
-        """The fitted rows that `new` ones follow; then for both the groups and steps; the groups."""
+        """The fitted rows that `new` ones follow; both sets' groups and steps; the groups."""
         group, time, fitted = self.options["group"], self.options["time"], self.panel.clock.steps
         if (self.data[time].dtype.kind == "M") != (new[time].dtype.kind == "M"):
             raise InputError(f"Column {time!r} must hold times like {self.data[time].iloc[0]}.")
@@ -95,9 +96,10 @@ class GroupsFit(Fit):
             stranded = np.isnan(y) & new
             stranded[spells.rows] = False
             if rows is not self.data and stranded.any():
+                which = first_row(stranded[new], rows[self.options["group"]])
                 raise InputError(
-                    f"A row needs its covariates and the period before it, or else its own {name!r} "
-                    f"to start from; {first_row(stranded[new], rows[self.options['group']])}."
+                    f"A row needs its covariates and the period before it, or else its own "
+                    f"{name!r} to start from; {which}."
                 )
             spells = Spells.of(codes, steps, np.where(new & ~stranded, 0, y), x)
         at = spells.rows
@@ -105,7 +107,7 @@ class GroupsFit(Fit):
         return Cases(spells, *by_row, y, codes[spells.first], groups)
 
     def _period_effects(self, steps: np.ndarray) -> np.ndarray:
-        """By (draw, step). Unseen periods walk on from seen ones, by steps like those between them."""
+        """By (draw, step). Unseen periods walk on from seen ones, by jumps like theirs."""
         seen = self.panel.periods[1]
         fitted = self._term("period_effect", np.zeros(len(seen)))
         count, scale = len(fitted), self.options["period_effects"] * self.panel.y_moments[1] / 2
@@ -165,7 +167,7 @@ class GroupsFit(Fit):
         )
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
-        """Draws of `y` along each firm's rows, from its last fitted value or its first given one."""
+        """Draws of `y` along each firm's rows, from its last fitted or first given value."""
         rows = self.data if rows is None else self.new_rows(rows)
         cases, posterior = (
             self._cases(None if rows is self.data else rows, False),

@@ -37,7 +37,7 @@ def _response(
             draw_band(ax, after, choose("term", term, lines), short(term, 40), colour)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set_xlabel(
-            f"periods of {fit.options['time']} after {cause}, {'for good' if lasting else 'once'}"
+            f"{fit.options['time']}: periods after {cause}, {'for good' if lasting else 'once'}"
         )
         ax.set_ylabel(f"change in {fit.options['outcome']}, with 89% band")
         ax.legend()

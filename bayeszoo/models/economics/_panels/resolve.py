@@ -79,14 +79,14 @@ def _check_terms(panel: Panel) -> None:
         y = panel.y[places] - panel.y[places].mean()
         for name in np.array(panel.terms)[(y @ x) ** 2 > (1 - 1e-7) * len(y) * (y @ y)].tolist():
             raise InputError(
-                f"Covariate {name!r} is {outcome!r} {what}; leave it out, as the model makes its own lag."
+                f"Covariate {name!r} is {outcome!r} {what}; the model makes its own lag."
             )
     free = Directions.of(panel).free
     squares, axes = np.linalg.eigh(free.T @ free / len(free))
     if (tied := abs(axes[:, squares < 1e-12]).max(1, initial=0) > 1e-4).any():
         notify(
-            f"A combination of {some(np.array(panel.terms)[tied].tolist(), 10)} is constant, or the "
-            "same for all in each period, so only the prior sets its coefficient."
+            f"A combination of {some(np.array(panel.terms)[tied].tolist(), 10)} is constant, or "
+            "the same for all in each period, so only the prior sets its coefficient."
         )
 
 
