@@ -9,9 +9,11 @@ import bayeszoo as bz
 from bayeszoo.datasets.currencies import currencies
 from bayeszoo.inference.copula.distribution import FAMILIES, laws_of
 from bayeszoo.inference.copula.draws import Laws, State, gumbel_scores
+from bayeszoo.inference.fitting import as_fit
 from bayeszoo.inference.kernels.copula import tails
 from bayeszoo.inference.kernels.copula.families import log_copula
 from bayeszoo.inference.kernels.copula.series import filtered
+from bayeszoo.inference.recipe import Recipe
 from bayeszoo.models.economics._copula.backtest import Backtest
 from bayeszoo.models.economics._copula.measures import measures
 from bayeszoo.models.economics._copula.options import Smile, black
@@ -261,6 +263,48 @@ def test_tomorrow_is_never_used(fit):
     assert lagged == pytest.approx(known - known.mean())
 
 
+def reread(fit, table, priors=None, **options):
+    """Some of the fit's draws, as if they came from another table."""
+    recipe = Recipe.of("dynamic_copula", table, priors, OPTIONS | options)
+    tree = fit.idata.isel(draw=slice(5), missing_dims="ignore")
+    return as_fit(recipe, recipe.build(), tree, fit.run)
+
+
+def test_new_rows_meet_the_fitted_ones_however_times_are_written(fit):
+    table = currencies(400)
+    expected = reread(fit, table[:380]).score(table[375:]).to_numpy()
+    # The offset changes with summer time in the fitted rows, but not in the new ones.
+    zoned = table.assign(date=table["date"].dt.tz_localize("America/New_York").astype(str))
+    for own in (zoned, table.set_index("date", drop=False)):
+        assert reread(fit, own.iloc[:380]).score(own.iloc[375:]).to_numpy() == pytest.approx(
+            expected
+        )
+    with pytest.raises(bz.InputError, match=r"must hold fitted times.*row 375"):
+        reread(fit, zoned[:380]).score(table[375:])
+    undated = reread(fit, table[:380], time=None)
+    assert undated.score(table[380:]).to_numpy() == pytest.approx(expected[5:])
+    with pytest.raises(bz.InputError, match="row 375 is one of those"):
+        undated.score(table[375:])
+
+
+def test_new_rows_need_their_implied_correlations(fit):
+    table = currencies(300)
+    own = reread(fit, table[:290], implied="implied", priors={"loading": 1})
+    assert own.paths(table[["date"]][290:291]).sizes["day"] == 1
+    with pytest.raises(bz.InputError, match="column 'implied'"):
+        own.paths(table[290:].drop(columns="implied"))
+
+
+def test_scores_add_up_in_the_order_of_time(fit):
+    table = currencies(300)
+    own, rival = reread(fit, table[:290]), reread(fit, table[:290], {"reaction": 0})
+    forwards, backwards = (
+        own.plot("scores", rival=rival, rows=table[290:][::step]).axes[0].lines[1].get_ydata()
+        for step in (1, -1)
+    )
+    assert backwards == pytest.approx(forwards)
+
+
 def test_risk_follows_the_forecast(fit):
     drawn = fit.forecast(10, random_seed=1)
     for days in (1, 10):
@@ -387,6 +431,8 @@ def test_three_volatilities_give_the_correlation():
         ),
         (lambda t: t.iloc[[0, 2, 1, *range(3, 300)]], {}, "in order, but row 1"),
         (lambda t: t.iloc[[0, *range(300)]], {}, "each time once"),
+        (lambda t: t.set_index("date")[::-1], {"time": None}, "the index run from the newest"),
+        (lambda t: t.astype({"date": str})[::-1], {"time": None}, "'date' run from the newest"),
         (
             lambda t: t.assign(implied=100 * t["implied"]),
             {"implied": "implied"},
@@ -419,6 +465,7 @@ def test_bad_input(change, options, message):
     ("change", "options", "message"),
     [
         (lambda t: t[:100], {}, "99 days, under 250"),
+        (lambda t: t.set_index("date").asfreq("D").ffill().reset_index(), {}, "on 29% of the days"),
         (
             lambda t: t.assign(euro=t["euro"].mask(t.index // 9 == 2).ffill()),
             {},

@@ -28,6 +28,19 @@ def test_value_and_gradient(mode):
     assert (value, list(by_x), by_scale) == (162, [6, 0, 240], 81)
 
 
+@numba.njit
+def _products(x, y):
+    return x * y, y, x
+
+
+@pytest.mark.parametrize("mode", ["NUMBA", INTERPRETED])
+def test_lengths_that_disagree_never_reach_the_kernel(mode):
+    x, y = pt.vectors("x", "y")
+    product = KernelNode(_products, "(n),(n)->(n),(n),(n)")(x, y)[0]
+    with pytest.raises(ValueError, match="lengths do not agree"):
+        pytensor.function([x, y], product, mode=mode)([1, 2], [3])
+
+
 def test_broadcasts_over_draws():
     x, scale = pt.vector(), pt.scalar()
     draws = {x: np.array([[1.0, 2], [3, 4]]), scale: np.array([1.0, -1])}

@@ -68,6 +68,15 @@ def test_the_effect_is_integrated_out(nu, spread):
         assert np.sum(gradient[i] * step) == pytest.approx((up - down) / 2, rel=5e-3)
 
 
+@pytest.mark.parametrize(("slip", "spread"), [(1e5, 1.0), (1e3, 300.0), (1e7, 3e6)])
+def test_a_gross_outlier_does_not_coarsen_the_grid(slip, spread):
+    values, zero = np.array([0.3, -0.5, slip, -0.6 * slip, 1.0, 0.1]), np.zeros(1)
+    found = spell_densities(np.zeros(6), zero, 0.0, 1.0, spread, 4.0, values, zero, np.array([6]))
+    grid = np.linspace(-50, 50, 2001)
+    log = stats.t.logpdf(values[:, None] - grid, 4).sum(0) + stats.norm.logpdf(grid, 0, spread)
+    assert found[0] == pytest.approx(np.log(integrate.trapezoid(np.exp(log), grid)), abs=1e-4)
+
+
 def test_an_outlier_gives_the_effect_two_modes():
     given = (
         np.zeros(2),
@@ -228,6 +237,31 @@ def test_unseen_periods_share_a_new_effect(fit):
         fit.predict(later.assign(year=2024).drop(columns="investment"))
 
 
+def test_outcomes_that_are_missing_at_either_end():
+    table = firms(20)
+    blank = (table["year"] == 2021) | (table.index < 2)
+    with pytest.warns(bz.InputWarning, match="22 rows lack a value"):
+        fit = fitted(table.assign(investment=table["investment"].mask(blank)))
+    drawn, later = fit.predict(random_seed=1)["y"], table[table["year"] == 2021]
+    assert list(drawn["row"][:5]) == [3, 4, 5, 6, 8]
+    assert np.isfinite(drawn).all()
+    assert list(fit.predict(later.drop(columns="investment"))["row"]) == list(later.index)
+    assert (fit.score(later) < -1).all()
+    assert (fit.score(later.assign(year=2023)) == 0).all()
+
+
+def test_new_rows_in_another_time_zone(tmp_path):
+    table = firms(20)
+    table["year"] = pd.to_datetime(table["year"].astype(str)).dt.tz_localize("Europe/Paris")
+    later = table[table["year"].dt.year == 2021]
+    fit = fitted(table.drop(later.index))
+    later.to_csv(tmp_path / "later.csv")
+    for rows in (tmp_path / "later.csv", later.assign(year="2021-01-01")):
+        pd.testing.assert_series_equal(fit.score(rows), fit.score(later))
+    with pytest.raises(bz.InputError, match="times like the fitted"):
+        fit.score(later.assign(year=2021))
+
+
 def test_leave_future_out_prefers_the_covariates_and_skips_initial_values():
     table = firms(80, 6)
     table = table[(table["firm"] > 10) | (table["year"] > 2018)]
@@ -254,6 +288,13 @@ def test_no_lag_crosses_a_gap_or_a_firm():
     assert list(np.diff(model["ends"].get_value(), prepend=0)) == [2, 2, 1, 3, 2, 3, 6, 6]
     with pytest.warns(bz.InputWarning, match="1 of the 'firm' labels .* left out: 5"):
         built(firms(5)[:29])
+
+
+def test_a_level_goes_with_the_only_firm_that_has_it():
+    table = pd.concat([firms(8), firms(1, 1).assign(firm=99, intensity="extreme")])
+    with pytest.warns(bz.InputWarning, match="left out: 99"):
+        model = built(table, covariates=["debt", "intensity"])
+    assert model.coords["term"] == ("debt", "intensity=low")
 
 
 @pytest.mark.parametrize(
@@ -283,6 +324,11 @@ def test_times_as_people_type_them(written):
             ),
             {},
             "day or the month",
+        ),
+        (
+            lambda t: t.assign(debt=t["investment"].shift(2).fillna(0)),
+            {"slopes_by": "intensity"},
+            "'debt' is 'investment' at lag 2",
         ),
         (lambda t: t[t["year"] < 2017], {}, "from 3 to 500 periods"),
         (lambda t: t[t["year"] % 3 != 1].query("year < 2020"), {}, "three complete rows running"),

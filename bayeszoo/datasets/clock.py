@@ -110,6 +110,19 @@ def times(table: pd.DataFrame, name: Hashable) -> pd.Series:
     return dates
 
 
+def timed_like(fitted: pd.Series, cells: pd.Series) -> pd.Series:
+    """New `times` that can be joined to the `fitted` ones: of their kind, and in their zone."""
+    kind, own = (part.dtype.kind if part.dtype.kind in "Mm" else "f" for part in (fitted, cells))
+    if own != kind:
+        raise InputError(f"Column {cells.name!r} must hold times like the fitted {fitted.iloc[0]}.")
+    if kind != "M":
+        return cells
+    if fitted.dt.tz and cells.dt.tz:
+        return cells.dt.tz_convert(fitted.dt.tz)
+    summer = np.ones(len(cells), bool)  # for the hour that comes twice
+    return cells.dt.tz_localize(None).dt.tz_localize(fitted.dt.tz, summer, "shift_forward")
+
+
 def _counted(cells: pd.Series, weekdays: bool | None) -> tuple[np.ndarray, str]:
     """Times as numbers of months, weekdays, days or nanoseconds, or in their own unit."""
     if cells.dtype.kind == "M":

@@ -15,6 +15,8 @@ from pytensor.tensor.utils import _parse_gufunc_signature
 
 type Pullback = Callable[[Sequence[Any], Sequence[Any], Any], Sequence[Any]]
 
+_MISMATCH = "A kernel was given arrays whose lengths do not agree."
+
 
 def by_gradients(inputs: Sequence[Any], outputs: Sequence[Any], cotangent: Any) -> list[Any]:
     """For a kernel that returns its value and then its derivatives in its first inputs, in order.
@@ -74,11 +76,19 @@ class KernelNode(Op):
         }
         return [tuple(int(d) if d.isdigit() else sizes.get(d) for d in dims) for dims in self._out]
 
+    def tied_axes(self) -> list[tuple[int, int, int, int]]:
+        """(input, axis, earlier input, axis) that must be as long, since kernels check no index."""
+        first: dict[str, tuple[int, int]] = {}
+        places = ((dim, (i, a)) for i, dims in enumerate(self._in) for a, dim in enumerate(dims))
+        return [(*at, *first[dim]) for dim, at in places if first.setdefault(dim, at) != at]
+
     def make_node(self, *inputs: Any) -> Apply:
         shapes = self._shapes([value.type.shape for value in inputs])
         return Apply(self, inputs, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
+        if any(inputs[i].shape[a] != inputs[j].shape[b] for i, a, j, b in self.tied_axes()):
+            raise ValueError(_MISMATCH)
         given = [np.array(value, order="C") if np.ndim(value) else value.item() for value in inputs]
         for output, value in zip(output_storage, self.kernel(*given), strict=True):
             output[0] = np.asarray(value)
@@ -104,6 +114,8 @@ def _compiled(op: KernelNode, node: Apply, **kwargs: Any) -> tuple[Any, str]:
     given = [f"x{i}.copy()" if v.ndim else f"x{i}.item()" for i, v in enumerate(node.inputs)]
     results = [f"y[{i}]" if v.ndim else f"np.array(y[{i}])" for i, v in enumerate(node.outputs)]
     source = f"def call({', '.join(names)}):\n"
+    for i, a, j, b in op.tied_axes():
+        source += f"    if x{i}.shape[{a}] != x{j}.shape[{b}]: raise ValueError({_MISMATCH!r})\n"
     source += f"    y = kernel({', '.join(given)})\n    return {', '.join(results)}\n"
     function = compile_numba_function_src(source, "call", {"kernel": op.kernel, "np": np})
     # A kernel's name ends in a digest of its sources.

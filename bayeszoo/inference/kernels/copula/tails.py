@@ -20,10 +20,10 @@ NUDGE = 1e-5  # of nu, for central differences
 
 _REACH = 5.0  # the largest squared root that the polynomial covers
 _NODES = chebyshev.chebpts1(TERMS)
-_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, TERMS - 1)).copy()
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, TERMS - 1)).astype(np.float64, order="C")
 _TO_POWERS = np.column_stack(
     [np.pad(own := chebyshev.cheb2poly(unit), (0, TERMS - len(own))) for unit in np.eye(TERMS)]
-)
+).astype(np.float64)
 
 
 @routine

@@ -89,11 +89,8 @@ def _penalise(
 def sweeps(rng: Generator, linear: Linear, state: Floats, draws: int, thin: int) -> Floats:
     """Draws of the `state`, which is the three scales and then the coefficients. It moves on."""
     size, scales, theta = len(linear.sds), state[:3], state[3:]
-    out, factor, penalties = (
-        np.empty((draws, 3 + size)),
-        np.empty((size + 1, size + 1)),
-        np.ones(size),
-    )
+    out, factor = np.empty((draws, 3 + size)), np.empty((size + 1, size + 1))
+    penalties = np.ones(size)
     for step in range(draws * thin):
         _penalise(rng, linear, scales, theta, penalties)
         for which in range(3):

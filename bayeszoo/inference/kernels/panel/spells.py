@@ -15,6 +15,7 @@ from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 _STEP = 0.8  # in the narrowest sd that the effect can have
 _NEGLIGIBLE = 16.0  # a log density so far below the peak
 _MOST_NODES = 1024
+_PASSES, _PIECES = 8, 32  # of trimming a range that an outlier has stretched
 _FACTORS = 8  # multiplied before a log is taken
 _EFFECT, _WEIGHT, _LOGS, _PRODUCT, _SHARES = range(_ROWS := 5)
 
@@ -45,23 +46,54 @@ def _normal(residuals: Floats, sigma: float, spread: float) -> tuple[float, floa
 
 
 @routine
+def _least_depth(
+    residuals: Floats, low: float, high: float, spread: float, scale: float, power: float
+) -> float:
+    """A floor under minus the log kernel of an effect from `low` to `high`; exact at a point."""
+    depth = (max(low, -high, 0.0) / spread) ** 2 / 2
+    for residual in residuals:
+        depth += power * special.log1p(max(low - residual, residual - high, 0.0) ** 2 / scale)
+    return depth
+
+
+@routine
+def _trimmed(
+    residuals: Floats, low: float, high: float, spread: float, scale: float, power: float
+) -> tuple[float, float]:
+    """The range without the pieces at its ends in which the effect has no mass."""
+    depth = _least_depth(residuals, 0.0, 0.0, spread, scale, power)
+    for trial in residuals:
+        depth = min(depth, _least_depth(residuals, trial, trial, spread, scale, power))
+    depth += _NEGLIGIBLE
+    for _ in range(_PASSES):
+        piece = (high - low) / _PIECES
+        for _ in range(_PIECES):
+            if _least_depth(residuals, low, low + piece, spread, scale, power) > depth:
+                low += piece
+            elif _least_depth(residuals, high - piece, high, spread, scale, power) > depth:
+                high -= piece
+            else:
+                break
+    return low, high
+
+
+@routine
 def _grid(
     residuals: Floats, sigma: float, spread: float, nu: float, work: Floats
 ) -> tuple[int, float]:
     """Fill the effect's nodes and weights. Returns their number, and the log density's kernel."""
     scale, power, count = nu * sigma**2, (nu + 1) / 2, len(residuals)
     trial, low, high = _normal_effect(residuals, sigma, spread)[0], np.inf, -np.inf
-    depth = _NEGLIGIBLE + (trial / spread) ** 2 / 2
+    depth = _NEGLIGIBLE + _least_depth(residuals, trial, trial, spread, scale, power)
     for residual in residuals:
-        depth += power * special.log1p((residual - trial) ** 2 / scale)
         low, high = min(low, residual), max(high, residual)
     # Beyond these the prior alone, or the likelihood alone, has fallen by that depth.
-    reach, margin = (
-        spread * math.sqrt(2 * depth),
-        math.sqrt(scale * math.expm1(depth / power / count)),
-    )
+    reach = spread * math.sqrt(2 * depth)
+    margin = math.sqrt(scale * math.expm1(depth / power / count))
     low, high = max(low - margin, -reach), min(high + margin, reach)
     step = _STEP / math.sqrt(count * (nu + 1) / scale + spread**-2)
+    if high - low > step * _MOST_NODES:
+        low, high = _trimmed(residuals, low, high, spread, scale, power)
     needed = (high - low) / step + 2
     size = 4 * int(needed / 4 + 1) if 0 < needed < _MOST_NODES - 4 else _MOST_NODES
     step = max(step, (high - low) / (size - 1))
@@ -145,11 +177,8 @@ def spell_densities(
 ) -> tuple[Any, ...]:
     """The log density, its derivatives in the first six arguments, and then its terms by spell."""
     by_mu, by_effect, terms = np.empty(len(mu)), np.zeros(len(ends)), np.zeros(len(ends))
-    work, normal, spread = (
-        np.empty((_ROWS, _MOST_NODES)),
-        math.isinf(nu),
-        max(spread, 1e-30 * sigma),
-    )
+    work, normal = np.empty((_ROWS, _MOST_NODES)), math.isinf(nu)
+    spread = max(spread, 1e-30 * sigma)
     constant = (-math.log(2 * math.pi) / 2 if normal else _log_constant(nu)) - math.log(sigma)
     total = by_rho = by_spread = by_nu = 0.0
     by_sigma, begin = -len(mu) / sigma, 0
@@ -195,11 +224,8 @@ def drawn_effects(
             mean, variance = _normal_effect(own, sigma, spread)
             out[i] = mean + math.sqrt(variance) * normals[i]
         else:
-            size, rank, k = (
-                _grid(own, sigma, spread, nu, work)[0],
-                special.normal_tail(-normals[i]),
-                0,
-            )
+            size = _grid(own, sigma, spread, nu, work)[0]
+            rank, k = special.normal_tail(-normals[i]), 0
             while k < size - 1 and rank > work[_WEIGHT, k]:
                 rank, k = rank - work[_WEIGHT, k], k + 1
             out[i] = work[_EFFECT, k]

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeszoo.datasets.clock import timed_like
+from bayeszoo.datasets.columns import first_row
 from bayeszoo.errors import InputError, notify
 from bayeszoo.inference import units
 from bayeszoo.inference.copula.distribution import laws_of
@@ -17,7 +19,6 @@ from bayeszoo.inference.kernels.copula import margins, series
 from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.economics._copula.quotes import READING, Quotes, aligned, checked
-from bayeszoo.registry import Options
 
 _BLOCK_CELLS = 8_000_000
 
@@ -48,7 +49,7 @@ class Days(NamedTuple):
             named = {"drift": [drift], "copula": [copula]}
             parts = (named[row] if isinstance(row, str) else work[:, row] for row in rows)
             found.append([own[self.places] for part in parts for own in part])
-        return np.moveaxis(found, 1, 0)
+        return np.array(found).swapaxes(0, 1)
 
     def state(self, laws: Laws) -> State:
         """What the past says of each."""
@@ -78,27 +79,40 @@ class DaysFit(Fit):
     def _joined(self, new: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         """The fitted rows with the `new`, and where those stand."""
         if not (time := self.options["time"]):
+            columns = self.options["columns"]
+            fitted, given = (pd.util.hash_pandas_object(t[columns]) for t in (self.data, new[:3]))
+            if len(given) and given.isin(fitted).all():
+                raise InputError(
+                    "Without the option 'time', new rows must follow on from the fitted ones, but "
+                    f"row {new.index.tolist()[0]!r} is one of those."
+                )
             return pd.concat([self.data, new]), len(self.data) + np.arange(len(new))
         fitted, given = self.data[time], new[time]
-        if (fitted.dtype.kind == "M") != (given.dtype.kind == "M"):
-            raise InputError(f"Column {time!r} must hold times like the fitted {fitted.iloc[0]}.")
-        if given.min() < (first := fitted.iloc[0]):
-            raise InputError(f"Column {time!r} must start at {first} or later, not {given.min()}.")
+        if (stray := (given < fitted.max()) & ~given.isin(fitted)).any():
+            raise InputError(
+                f"Column {time!r} must hold fitted times, or those after {fitted.max()}, but "
+                f"{first_row(stray, given)}."
+            )
         if (later := given[given > fitted.max()].min()) - fitted.max() > 2 * fitted.diff().max():
             notify(
                 f"The new rows start at {later}, long after the fitted ones end at {fitted.max()}, "
                 "and are taken to follow on; include the days between."
             )
-        table = pd.concat([self.data[~fitted.isin(given)], new]).sort_values(time)
+        table = pd.concat([self.data[~fitted.isin(given)], new])
+        table = table.iloc[table[time].array.argsort()]
         return table, pd.Index(table[time]).get_indexer(given)
 
     def _new(self, rows: Any, outcomes: bool) -> pd.DataFrame:
         """Checked rows, in their own order. The latest may lack its `outcomes`."""
         rows, time, columns = self.new_rows(rows), self.options["time"], self.options["columns"]
         if not outcomes:
-            rows = rows.assign(**{n: np.nan for n in self.data if n not in rows and n != time})
+            # Nothing reads a lone row's implied correlation either.
+            optional = columns if len(rows) > 1 else [name for name in self.data if name != time]
+            rows = rows.assign(**{name: np.nan for name in optional if name not in rows})
         new = checked(rows, self.options)
-        order = np.argsort(new[time].to_numpy()) if time else np.arange(len(new))
+        if time:
+            new[time] = timed_like(self.data[time], new[time])
+        order = new[time].array.argsort() if time else np.arange(len(new))
         if not outcomes and new[columns].iloc[order[-1]].isna().any():
             if len(new) > 1 and new[columns].iloc[order[-2:]].isna().all(axis=None):
                 raise InputError(
@@ -171,7 +185,7 @@ class DaysFit(Fit):
 
     @classmethod
     def resized(
-        cls, table: pd.DataFrame, options: Options, rows: int, rng: np.random.Generator
+        cls, table: pd.DataFrame, options: Mapping[str, Any], rows: int, rng: np.random.Generator
     ) -> pd.DataFrame:
         """The table's rows forwards and backwards in turn, on weekdays or numbered."""
         places = np.resize(np.r_[: len(table), len(table) - 2 : 0 : -1], rows)
@@ -183,7 +197,7 @@ class DaysFit(Fit):
 
     @classmethod
     def simulated(
-        cls, table: pd.DataFrame, options: Options, drawn: Mapping[str, np.ndarray]
+        cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
     ) -> pd.DataFrame:
         """See `Fit.simulated`."""
         values, table = drawn["r"], table.copy()

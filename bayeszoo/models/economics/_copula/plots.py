@@ -77,7 +77,8 @@ def _scores(fit: CopulaFit, ax: Axes | None, rival: Any = None, rows: Any = None
     if not isinstance(rival, CopulaFit) or rival.scored() != fit.scored():
         raise InputError("The plot of scores needs a `rival` fit of the same returns.")
     ours, theirs = (own.log_scores(rows).iloc[:, -2:] for own in (fit, rival))
-    gain = pd.DataFrame(ours.to_numpy() - theirs.to_numpy(), ours.index, ours.columns).cumsum()
+    gain = pd.DataFrame(ours.to_numpy() - theirs.to_numpy(), ours.index, ours.columns)
+    gain = (gain.sort_index() if fit.options["time"] else gain).cumsum()
     with canvas(ax) as axes:
         ax = axes[0, 0]
         ax.axhline(0, color="0.6", linewidth=0.8)

@@ -1,13 +1,14 @@
 """From a table of prices or returns to the days that the model sees."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayeszoo.datasets.clock import times
+from bayeszoo.datasets.clock import holds_dates, times
 from bayeszoo.datasets.columns import (
     as_list,
     check_varies,
@@ -25,6 +26,7 @@ READING = ("columns", "values", "time", "implied", "volatilities")
 """The options that say how to read the table."""
 
 _SHORT, _PEGGED, _LEAP = 250, 5, 3.0  # days; unchanged days running; a factor between two prices
+_IDLE = 0.1  # a share of days on which neither series moves
 
 
 def implied_correlation(first: Any, second: Any, cross: Any) -> Any:
@@ -61,9 +63,10 @@ class Quotes(NamedTuple):
             known = table[implied] if implied else pd.Series(0.0, table.index)
         skipped = len(table) - len(returns)
         before = np.append(np.nan, np.arctanh(known.ffill()))[skipped:]
-        return cls(
-            plain_labels(pd.Index(table[time]) if time else table.index)[skipped:], returns, before
-        )
+        days = pd.Index(table[time]) if time else table.index
+        if isinstance(days, pd.DatetimeIndex):
+            days = days.tz_localize(None)
+        return cls(plain_labels(days)[skipped:], returns, before)
 
     @property
     def usual(self) -> float:
@@ -103,12 +106,27 @@ def _in_order(table: pd.DataFrame, time: Hashable, written: pd.Series) -> pd.Dat
     """Oldest first. A table that runs the other way is turned, but a stray date may be a slip."""
     cells = table[time]
     if cells.is_monotonic_increasing or cells.is_monotonic_decreasing:
-        return table.sort_values(time)
+        return table if cells.is_monotonic_increasing else table.iloc[::-1]
     rises = cells.to_numpy()[1:] > cells.to_numpy()[:-1]
     stray = np.append(False, rises != (rises.mean() >= 0.5))
     raise InputError(
         f"Column {time!r} must be in order, but {first_row(stray, written)}; mend it or sort."
     )
+
+
+def _check_direction(data: pd.DataFrame) -> None:
+    """Refuse rows without a `time` if other dates show that the newest come first."""
+    places = [(f"column {name!r}", cells) for name, cells in data.items()]
+    for place, cells in (("the index", data.index), *places):
+        dates = None
+        if holds_dates(cells) and cells.dtype.kind != "m":
+            with suppress(InputError):
+                dates = times(pd.DataFrame({place: cells.array}), place)
+        if dates is not None and dates.is_monotonic_decreasing and dates.nunique() > 1:
+            raise InputError(
+                f"The dates in {place} run from the newest to the oldest; sort the rows, or name a "
+                "column of dates as the option 'time'."
+            )
 
 
 def checked(data: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
@@ -121,9 +139,9 @@ def checked(data: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
         for name in options["columns"]:
             _positive(table, name, "prices")
     _check_implied(table, options)
-    if time and isinstance(table[time].dtype, pd.DatetimeTZDtype):
-        table[time] = table[time].dt.tz_localize(None)
-    if time and (twice := table[time].duplicated()).any():
+    if not time:
+        _check_direction(data)
+    elif (twice := table[time].duplicated()).any():
         raise InputError(
             f"Column {time!r} must hold each time once, but {first_row(twice, data[time])} again."
         )
@@ -175,6 +193,11 @@ def _check_pair(returns: np.ndarray, options: Options) -> None:
         raise InputError(
             f"Columns {first!r} and {second!r} move exactly together; they are one series."
         )
+    if (idle := np.mean(~returns.any(1))) > _IDLE:
+        notify(
+            f"Neither {first!r} nor {second!r} moves on {idle:.0%} of the days, which distorts the "
+            "tails and the dependence; drop any weekends and holidays that were filled in."
+        )
     if options["copula"] == "gumbel_mix" and together < 0:
         notify(
             f"Columns {first!r} and {second!r} move against each other, which Gumbel's copula "
@@ -205,10 +228,9 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     for name, returns in zip(columns, quotes.returns.T, strict=True):
         _check_series(table[name], returns, options["values"])
     _check_pair(quotes.returns, options)
-    if (name := options["implied"] or volatilities[2:]) and np.ptp(
-        quotes.regressor(quotes.usual)
-    ) < 1e-12:
-        raise InputError(f"The implied correlation, from {name!r}, is empty or never changes.")
+    source = options["implied"] or volatilities
+    if source and np.ptp(quotes.regressor(quotes.usual)) < 1e-12:
+        raise InputError(f"The implied correlation, from {source!r}, is empty or never changes.")
     if len(quotes.days) < _SHORT:
         notify(
             f"With {len(quotes.days)} days, under {_SHORT}, the priors set much of the dynamics."

@@ -43,7 +43,8 @@ def _values(*graphs: Variable) -> list[np.ndarray]:
 
 def _ridge(model: pm.Model) -> tuple[np.ndarray, float, bool] | None:
     """Alpha's prior scales and degrees of freedom, and whether those go with sigma ridge_scale."""
-    rv = model["alpha_scaled"]
+    if (rv := model.named_vars.get("alpha_scaled")) is None:
+        return None
     if not ((heavy := forms.follows(rv, pm.StudentT)) or forms.follows(rv, pm.Normal)):
         return None
     *degrees, centre, scale = forms.parameters(rv)
@@ -51,22 +52,18 @@ def _ridge(model: pm.Model) -> tuple[np.ndarray, float, bool] | None:
     given |= {model[name]: np.array([1.0, 3]) for name in model.named_vars.keys() & {"ridge_scale"}}
     unit, scale, centre, *degrees = over_draws([model["alpha"], scale, centre, *degrees], given, 2)
     first, second = unit * scale
+    # The second probe has twice the sigma and three times the ridge_scale.
     ridged = "ridge_scale" in model.named_vars and np.allclose(second / first, 6)
-    if (
-        centre.any()
-        or np.ptp(degrees or 0)
-        or not (ridged or (np.allclose(second / first, 1) and not heavy))
-    ):
+    plain = not heavy and np.allclose(second / first, 1)
+    if centre.any() or np.ptp(degrees or 0) or not (ridged or plain):
         return None
     return first, float(np.max(degrees)) if heavy else np.inf, ridged
 
 
 def suits(model: pm.Model) -> bool:
     """Whether the errors are normal, and every prior is one that the kernel knows."""
-    if (
-        "nu" in model.named_vars
-        or sum(len(model.coords[d]) for d in ("term", "averaged", "period")) > _MOST_COEFFICIENTS
-    ):
+    size = sum(len(model.coords[dim]) for dim in ("term", "averaged", "period"))
+    if "nu" in model.named_vars or size > _MOST_COEFFICIENTS:
         return False
     for rv in model.free_RVs:
         constant = not parents(model, *rv.owner.inputs)
@@ -83,15 +80,10 @@ def suits(model: pm.Model) -> bool:
 
 
 def _blocks(model: pm.Model, name: str) -> list[Block]:
-    blocks = []
+    blocks, ridge = [], _ridge(model) if name == "y" else None
     for rv in (model.named_vars.get(own) for own in _LINEAR[name]):
-        if (
-            rv is not None
-            and rv.name == "alpha"
-            and rv not in model.free_RVs
-            and "alpha_scaled" in model.named_vars
-        ):
-            sd = (_ridge(model) or ())[0]
+        if rv is not None and rv.name == "alpha" and ridge:
+            sd = ridge[0]
             blocks.append(Block(rv, np.zeros(len(sd)), sd, np.eye(len(sd))))
         elif rv in model.free_RVs:
             shape = [len(model.coords[dim]) for dim in model.named_vars_to_dims.get(rv.name, ())]
@@ -166,20 +158,18 @@ class Equation(NamedTuple):
         typical = np.array([*[model["y_sd"].get_value()] * 2, 1.0])
         for i, rv in enumerate(model.named_vars.get(own) for own in _SCALES[name]):
             scales.append(rv if rv in model.free_RVs else None)
-            if rv in model.free_RVs:
-                laws[i] = np.ravel(_values((forms.scalar_law(rv) or ())[0]))
+            if rv in model.free_RVs and (law := forms.scalar_law(rv)):
+                laws[i] = np.ravel(_values(law[0]))
                 typical[i] = _values(pm.distributions.distribution.support_point(rv))[0]
             elif rv is not None:
                 typical[i] = rv.get_value()
-        ridge = _ridge(model) if name == "y" and "alpha_scaled" in model.named_vars else None
+        ridge = _ridge(model) if name == "y" else None
         sd, degrees, ridged = ridge or ([], np.inf, False)
-        classes = _classes(
-            _columns(model, name, blocks), model["ends"].get_value() if name == "y" else None
-        )
+        ends = model["ends"].get_value() if name == "y" else None
+        products, counts, shares = _classes(_columns(model, name, blocks), ends)
         sds = np.concatenate([np.zeros(0), *(block.sd for block in blocks)])
-        return cls(
-            blocks, Linear(*classes, sds, len(sd) * int(ridged), degrees, laws), scales, typical
-        )
+        linear = Linear(products, counts, shares, sds, len(sd) * int(ridged), degrees, laws)
+        return cls(blocks, linear, scales, typical)
 
     def chain(self, rng: np.random.Generator, draws: int, thin: int) -> np.ndarray:
         """From a dispersed start."""
@@ -217,10 +207,8 @@ def collapsed(model: pm.Model, *, draws: int, chains: int, random_seed: Any) -> 
             "Method 'collapsed' needs normal errors, normal priors on coefficients, and at most "
             f"{_MOST_COEFFICIENTS} of them."
         )
-    equations, rng = (
-        [Equation.of(model, name) for name in _SCALES],
-        np.random.default_rng(random_seed),
-    )
+    equations = [Equation.of(model, name) for name in _SCALES]
+    rng = np.random.default_rng(random_seed)
     for thin in _THINS:
         drawn: dict[Variable, np.ndarray] = {}
         for own in equations:

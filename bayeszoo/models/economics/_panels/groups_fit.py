@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeszoo.datasets.clock import timed_like
 from bayeszoo.datasets.columns import first_row, numbers
 from bayeszoo.datasets.labels import spelling
 from bayeszoo.errors import InputError
@@ -20,7 +21,6 @@ from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.spells import run_forward
 from bayeszoo.models.economics._panels.layout import Panel, Spells, calendar
 from bayeszoo.models.economics._panels.resolve import MOST_PERIODS, keyed
-from bayeszoo.registry import Options
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -37,6 +37,21 @@ class Cases(NamedTuple):
     y: np.ndarray  # by the places that `spells` holds
     owner: np.ndarray  # each spell's place among the groups
     groups: pd.Index
+
+
+class Draw(NamedTuple):
+    """The parameters of `DynamicSpells`, in its order."""
+
+    mu: np.ndarray
+    effect: np.ndarray
+    rho: float
+    sigma: float
+    spread: float
+    nu: float
+
+    def at(self, rows: np.ndarray) -> "Draw":
+        """For only some of the rows."""
+        return self._replace(mu=self.mu[rows])
 
 
 class GroupsFit(Fit):
@@ -64,9 +79,7 @@ class GroupsFit(Fit):
     def _joined(self, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, pd.Index]:
         """The fitted rows that `new` ones follow; both sets' groups and steps; the groups."""
         group, time, fitted = self.options["group"], self.options["time"], self.panel.clock.steps
-        if (self.data[time].dtype.kind == "M") != (new[time].dtype.kind == "M"):
-            raise InputError(f"Column {time!r} must hold times like {self.data[time].iloc[0]}.")
-        steps = calendar(pd.concat([self.data[time], new[time]])).steps
+        steps = calendar(pd.concat([self.data[time], timed_like(self.data[time], new[time])])).steps
         old, steps = np.split(steps - steps[0] + fitted[0], [len(fitted)])
         if (old != fitted).any() or abs(steps - np.clip(steps, 0, old.max())).max() > MOST_PERIODS:
             raise InputError(
@@ -76,6 +89,7 @@ class GroupsFit(Fit):
         codes, groups = pd.factorize(new[group])
         theirs, names = pd.factorize(self.data[group])
         theirs = groups.map(spelling).get_indexer(names.map(spelling))[theirs]
+        theirs[np.isnan(self.panel.y)] = -1  # a row that awaits its outcome may be given again
         last = pd.Series(old).groupby(theirs).transform("max").to_numpy()
         earliest = pd.Series(steps).groupby(codes).min().to_numpy()
         history = np.flatnonzero((theirs >= 0) & (last < earliest[theirs]))
@@ -90,18 +104,18 @@ class GroupsFit(Fit):
             [panel.columns(own).to_numpy(float) for own in (self.data.iloc[history], rows)]
         )
         y, new = np.r_[panel.y[history], given], np.arange(len(codes)) >= len(history)
-        spells = Spells.of(codes, steps, y, x)
-        if not outcomes:
-            spells = Spells.of(codes, steps, np.where(new, 0, y), x)
-            stranded = np.isnan(y) & new
-            stranded[spells.rows] = False
+        if outcomes:
+            spells = Spells.of(codes, steps, y, x)
+        else:
+            stranded = np.isnan(y)
+            stranded[Spells.of(codes, steps, np.zeros(len(y)), x).after(~stranded)] = False
             if rows is not self.data and stranded.any():
                 which = first_row(stranded[new], rows[self.options["group"]])
                 raise InputError(
                     f"A row needs its covariates and the period before it, or else its own "
                     f"{name!r} to start from; {which}."
                 )
-            spells = Spells.of(codes, steps, np.where(new & ~stranded, 0, y), x)
+            spells = Spells.of(codes, steps, np.where(stranded, np.nan, 0), x)
         at = spells.rows
         by_row = ~new[at], panel.standard(x[at]), steps[at], at - len(history)
         return Cases(spells, *by_row, y, codes[spells.first], groups)
@@ -121,8 +135,8 @@ class GroupsFit(Fit):
                 found[:, i] += scale * self._rng(MOST_PERIODS + 10 + between).standard_normal(count)
         return found
 
-    def _parameters(self, cases: Cases, positions: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        """Under each of these draws: mu, effect, rho, sigma, spread and nu of `DynamicSpells`."""
+    def _parameters(self, cases: Cases, positions: np.ndarray) -> Iterator[Draw]:
+        """At these places in the posterior."""
         panel, spells, (centre, scale) = self.panel, cases.spells, self.panel.y_moments
         # A fitted spell keeps its means, so that its effect is not moved by later covariates.
         counted = (cases.known | spells.spread(spells.sums(1 * cases.known) == 0))[:, None]
@@ -136,7 +150,7 @@ class GroupsFit(Fit):
         for i in positions:
             effect = (1 - scalars[i, 0]) * centre + kappa[i] * start
             effect += scale * (intercept[i] + means @ slopes[i])
-            yield cases.x @ beta[i] + shifts[i, period], effect, *scalars[i]
+            yield Draw(cases.x @ beta[i] + shifts[i, period], effect, *scalars[i])
 
     @staticmethod
     def _rows(cases: Cases, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -147,12 +161,12 @@ class GroupsFit(Fit):
     def _log_likelihood(self, posterior: xr.Dataset, cases: Cases) -> np.ndarray:
         known, found = cases.known, []
         every, earlier = self._rows(cases, np.ones(len(known), bool)), self._rows(cases, known)
-        for mu, *others in self._parameters(cases, self._positions(posterior)):
-            terms = spell_densities(mu, *others, *every)[-1]
+        for draw in self._parameters(cases, self._positions(posterior)):
+            terms = spell_densities(*draw, *every)[-1]
             if known.any():
-                terms -= spell_densities(mu[known], *others, *earlier)[-1]
+                terms -= spell_densities(*draw.at(known), *earlier)[-1]
             found.append(np.bincount(cases.owner, terms, len(cases.groups)))
-        return np.reshape(found, (posterior.sizes["chain"], posterior.sizes["draw"], -1))
+        return np.array(found, float).reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
         """Each firm's density given its initial values, with its effect integrated out."""
@@ -169,25 +183,20 @@ class GroupsFit(Fit):
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Draws of `y` along each firm's rows, from its last fitted or first given value."""
         rows = self.data if rows is None else self.new_rows(rows)
-        cases, posterior = (
-            self._cases(None if rows is self.data else rows, False),
-            self.idata["posterior"],
-        )
+        cases, posterior = self._cases(rows, outcomes=False), self.idata["posterior"].to_dataset()
         spells, known, rng = cases.spells, cases.known, generator(random_seed)
-        units.check_size("The predictions", posterior.to_dataset(), 3 * len(rows))
+        units.check_size("The predictions", posterior, 3 * len(rows))
         if known.all():
             raise InputError("No row follows another period's, so there is nothing to predict.")
         earlier, seen, level = self._rows(cases, known), spells.sums(1 * known), []
         owner = spells.spread(np.arange(len(seen)))[~known]
-        for mu, effect, *others in self._parameters(cases, self._positions(posterior.to_dataset())):
-            own = drawn_effects(
-                mu[known], effect, *others, *earlier, rng.standard_normal(len(seen))
-            )
-            level.append(mu[~known] + (effect + own)[owner])
+        for draw in self._parameters(cases, self._positions(posterior)):
+            own = drawn_effects(*draw.at(known), *earlier, rng.standard_normal(len(seen)))
+            level.append(draw.mu[~known] + (draw.effect + own)[owner])
         latest = np.where(seen, spells.rows[spells.ends - spells.lengths + seen - 1], spells.first)
-        scalars = (self._term(name, np.inf)[:, None] for name in ("rho", "sigma", "nu"))
+        rho, sigma, nu = (self._term(name, np.inf)[:, None] for name in ("rho", "sigma", "nu"))
         ends = (spells.lengths - seen).cumsum()
-        values = run_forward(np.array(level), *scalars, cases.y[latest], ends, rng)  # type: ignore[call-arg]
+        values = run_forward(np.array(level), rho, sigma, nu, cases.y[latest], ends, rng)
         order = np.argsort(places := cases.places[~known])
         keys = keyed(rows, self.options)[0].iloc[places[order]]
         group, time = (("row", plain_labels(keys[self.options[n]])) for n in ("group", "time"))
@@ -203,15 +212,14 @@ class GroupsFit(Fit):
         """See `Fit.scored`."""
         from bayeszoo.inference.comparison import fingerprints
 
-        rows, groups = self.panel.spells.rows, pd.factorize(self.data[self.options["group"]])[0]
+        rows, groups = self.panel.spells.rows, self.panel.groups
         return "each group's later rows", fingerprints(np.array([self.panel.y[rows], groups[rows]]))
 
     def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the firms."""
         from bayeszoo.inference.comparison import kfold_by
 
-        groups = pd.factorize(self.data[self.options["group"]])[0]
-        return kfold_by(self, self.units(), groups, GroupsFit.score, folds, random_seed)
+        return kfold_by(self, self.units(), self.panel.groups, GroupsFit.score, folds, random_seed)
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""
@@ -226,7 +234,7 @@ class GroupsFit(Fit):
 
     @classmethod
     def resized(
-        cls, table: pd.DataFrame, options: Options, rows: int, rng: np.random.Generator
+        cls, table: pd.DataFrame, options: Mapping[str, Any], rows: int, rng: np.random.Generator
     ) -> pd.DataFrame:
         """The table's firms over and over, numbered afresh."""
         copies, places = np.divmod(np.arange(rows), len(table))
@@ -237,7 +245,7 @@ class GroupsFit(Fit):
 
     @classmethod
     def simulated(
-        cls, table: pd.DataFrame, options: Options, drawn: Mapping[str, np.ndarray]
+        cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
     ) -> pd.DataFrame:
         """See `Fit.simulated`."""
         panel, table = Panel(table, options), table.copy()

@@ -39,9 +39,8 @@ class Spells(NamedTuple):
         follows = (groups[rows] == groups[previous]) & (steps[rows] == steps[previous] + 1)
         follows &= ~np.isnan(y[rows] + y[previous] + x[rows].sum(1))
         rows, previous = rows[follows], previous[follows]
-        return cls(
-            rows, previous, np.flatnonzero(np.append(previous[1:], -1)[: len(rows)] != rows) + 1
-        )
+        last = np.append(previous[1:], -1)[: len(rows)] != rows
+        return cls(rows, previous, np.flatnonzero(last) + 1)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -65,6 +64,12 @@ class Spells(NamedTuple):
         """By row, from values by spell."""
         return np.repeat(values, self.lengths, 0)
 
+    def after(self, marked: np.ndarray) -> np.ndarray:
+        """The places of the rows that come later in a spell than one of the `marked` places."""
+        own = 1 * marked[self.previous]
+        totals = self.sums(own)
+        return self.rows[own.cumsum() > self.spread(totals.cumsum() - totals)]
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -83,14 +88,15 @@ class Panel:
         codes = known_codes(table, name, levels)
         return {f"{name}={level}": 1.0 * (codes == i) for i, level in enumerate(levels) if i}
 
-    def _covariates(self, table: pd.DataFrame) -> pd.DataFrame:
+    def covariates(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Those of these or other rows, with labels as dummies."""
         parts = (self._dummies(table, name) for name in as_list(self.options["covariates"]))
         return pd.DataFrame({k: v for own in parts for k, v in own.items()}, range(len(table)))
 
     @cached_property
     def slopes(self) -> list[str]:
         """The terms before any is split by class."""
-        return list(self._covariates(self.data.iloc[:1]))
+        return list(self.covariates(self.data.iloc[:1]))
 
     @cached_property
     def classes(self) -> list[Any]:
@@ -99,14 +105,12 @@ class Panel:
 
     def columns(self, table: pd.DataFrame) -> pd.DataFrame:
         """The terms of these or other rows, in the user's units."""
-        plain, name = self._covariates(table), self.options["slopes_by"]
+        plain, name = self.covariates(table), self.options["slopes_by"]
         if not self.classes:
             return plain
         # About their means, so that a class's shift is that at typical covariates.
-        plain, codes = (
-            plain - self._covariates(self.data).mean(),
-            known_codes(table, name, self.classes),
-        )
+        plain -= self.covariates(self.data).mean()
+        codes = known_codes(table, name, self.classes)
         own = {
             f"{term} | {label}": plain[term] * (codes == i)
             for term in plain
@@ -134,10 +138,14 @@ class Panel:
         return calendar(self.data[self.options["time"]])
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """Every row's group, numbered in order of appearance."""
+        return pd.factorize(self.data[self.options["group"]])[0]
+
+    @cached_property
     def spells(self) -> Spells:
         """Of the fitted rows."""
-        groups = pd.factorize(self.data[self.options["group"]])[0]
-        return Spells.of(groups, self.clock.steps, self.y, self._columns.to_numpy(float))
+        return Spells.of(self.groups, self.clock.steps, self.y, self._columns.to_numpy(float))
 
     @cached_property
     def periods(self) -> tuple[np.ndarray, np.ndarray, pd.Index]:

@@ -1,5 +1,6 @@
 """Pictures of a dynamic panel."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def _response(
     with canvas(ax) as axes:
         ax = axes[0, 0]
         ax.axhline(0, color="0.6", linewidth=0.8)
-        for term, colour in zip(as_list(terms) or largest, PALETTE, strict=False):
+        for term, colour in zip(as_list(terms) or largest, cycle(PALETTE)):
             draw_band(ax, after, choose("term", term, lines), short(term, 40), colour)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.set_xlabel(
@@ -50,10 +51,8 @@ def _coefficients(fit: PanelFit, ax: Axes | None) -> Figure:
         ax = axes[0, 0]
         ax.axvline(0, color="0.6", linewidth=0.8)
         for i, (label, own) in enumerate(fits.items()):
-            draws, rows = (
-                own._slopes() * fit.panel.x_moments[1],
-                np.arange(len(terms)) + 0.2 * i - 0.1,
-            )
+            draws = own._slopes() * fit.panel.x_moments[1]
+            rows = np.arange(len(terms)) + 0.2 * i - 0.1
             ax.hlines(rows, *band(draws).values(), color=PALETTE[i])
             ax.plot(draws.mean(0), rows, "os"[i], color=PALETTE[i], label=label)
         ax.set_yticks(range(len(terms)), [short(term, 40) for term in terms])

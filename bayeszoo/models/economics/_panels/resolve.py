@@ -18,6 +18,7 @@ from bayeszoo.registry import Options
 
 MOST_ROWS, MOST_TERMS, MOST_PERIODS = 500_000, 100, 500
 _SHORT = 20  # periods, under which fixed effects bias rho
+_LAGS, _FEWEST_PAIRS = 4, 5  # of the outcome, that are looked for among the covariates
 
 
 def keyed(data: pd.DataFrame, options: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
@@ -67,20 +68,35 @@ def _without_strays(panel: Panel) -> Panel:
             f"No lag crosses a gap, so {restarts:,} series start afresh after one; a step is "
             f"{panel.clock}."
         )
-    return panel if kept.all() else Panel(data[kept], panel.options)
+    data = data[kept].copy()
+    for name in data.select_dtypes("category"):
+        data[name] = data[name].cat.remove_unused_categories()
+        data[name] = as_covariate(data, name, True)
+    return Panel(data, panel.options)
+
+
+def _check_not_outcome(panel: Panel) -> None:
+    """No lag of it is strictly exogenous. The rows must be in the order of group and time."""
+    covariates, groups, steps = panel.covariates(panel.data), panel.groups, panel.clock.steps
+    for lag in range(_LAGS + 1):
+        rows = panel.spells.rows[panel.spells.rows >= lag]
+        paired = (groups[rows - lag] == groups[rows]) & (steps[rows - lag] == steps[rows] - lag)
+        rows = rows[paired & ~np.isnan(panel.y[rows - lag])]
+        if len(rows) < _FEWEST_PAIRS:
+            continue
+        x, y = (own - own.mean(0) for own in (covariates.to_numpy()[rows], panel.y[rows - lag]))
+        same = (y @ x) ** 2 > (1 - 1e-7) * (x**2).sum(0) * (y @ y)  # but for rounding
+        for name in covariates.columns[same]:
+            raise InputError(
+                f"Covariate {name!r} is {panel.options['outcome']!r} at lag {lag}; the model makes "
+                "its own lag, and can have no other."
+            )
 
 
 def _check_terms(panel: Panel) -> None:
-    spells, outcome, x = panel.spells, panel.options["outcome"], panel.x
-    for name in np.array(panel.terms)[np.ptp(x, axis=0) == 0].tolist():
+    for name in np.array(panel.terms)[np.ptp(panel.x, axis=0) == 0].tolist():
         raise InputError(f"The term {name!r} is constant after each series' first row.")
-    for places, what in ((spells.rows, "itself"), (spells.previous, "one period earlier")):
-        # Rounding may have touched either.
-        y = panel.y[places] - panel.y[places].mean()
-        for name in np.array(panel.terms)[(y @ x) ** 2 > (1 - 1e-7) * len(y) * (y @ y)].tolist():
-            raise InputError(
-                f"Covariate {name!r} is {outcome!r} {what}; the model makes its own lag."
-            )
+    _check_not_outcome(panel)
     free = Directions.of(panel).free
     squares, axes = np.linalg.eigh(free.T @ free / len(free))
     if (tied := abs(axes[:, squares < 1e-12]).max(1, initial=0) > 1e-4).any():
