@@ -247,7 +247,7 @@ def test_outcomes_that_are_missing_at_either_end():
     assert np.isfinite(drawn).all()
     assert list(fit.predict(later.drop(columns="investment"))["row"]) == list(later.index)
     assert (fit.score(later) < -1).all()
-    assert (fit.score(later.assign(year=2023)) == 0).all()
+    assert fit.score(later.assign(year=2023)).isna().all()
 
 
 def test_new_rows_in_another_time_zone(tmp_path):

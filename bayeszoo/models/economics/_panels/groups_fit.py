@@ -173,12 +173,14 @@ class GroupsFit(Fit):
         return Pointwise(iter([self._log_likelihood(posterior, self._cases(rows))]))
 
     def score(self, rows: Any) -> pd.Series:
-        """By firm, the log predictive density of its rows; 0 if they are only initial values."""
+        """By firm, the log predictive density of its rows; NaN if none follows a known one."""
         cases = self._cases(rows)
         terms = self._log_likelihood(self.thinned(len(cases.groups)), cases)
-        return pd.Series(
-            log_predictive([terms]), cases.groups.rename(self.options["group"]), name="score"
+        scored = np.isin(
+            np.arange(len(cases.groups)), cases.spells.spread(cases.owner)[~cases.known]
         )
+        scores = np.where(scored, log_predictive([terms]), np.nan)
+        return pd.Series(scores, cases.groups.rename(self.options["group"]), name="score")
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Draws of `y` along each firm's rows, from its last fitted or first given value."""
