@@ -14,6 +14,7 @@ from bayeszoo.models.economics._crops.laws import Yields, skew_parameters
 from bayeszoo.models.economics._crops.reading import suits
 from bayeszoo.models.economics._crops.years import crop_years
 from tests.contracts.crop_insurance import check_pointwise
+from tests.unsampled import fit_at
 
 NAME = "crop_insurance"
 CHAIN = {"R1": ["R2"], "R2": ["R1", "R3"], "R3": ["R2", "R4"], "R4": ["R3"]}
@@ -246,6 +247,27 @@ def test_correlated_regions_survive_saving(small, options, tmp_path):
     pd.testing.assert_frame_equal(
         bz.load(tmp_path / "fit.nc").rates(0.7, rows), fit.rates(0.7, rows)
     )
+
+
+def test_each_region_is_priced_with_its_own_share_of_the_field(small):
+    """The ends of a chain vary more than its middle."""
+    values = {"spatial_share": 0.95, "local_sd": 600, "weather_sd": 50, "noise": 100}
+    fit = fit_at(NAME, small, values, draws=1000, region="region", neighbours=CHAIN)
+    for farm in ("F1", "F2"):
+        rows = {"farm": [farm]}
+        paid, own = fit.losses(0.8, rows)["shared"], fit.rates(0.8, rows).iloc[0]
+        assert abs(paid.mean() - own["rate"] * own["guarantee"]) < 4 * paid.sem()
+
+
+def test_a_fixed_noise_sd_is_that_of_the_graphs_mixture(small):
+    fit = fit_at(NAME, small, priors={"noise_sd": 900}, draws=1, noise="dp")
+    check_pointwise(fit, 0.02)
+
+
+def test_effects_of_another_law_are_not_priced_as_normal(small):
+    fit = fit_at(NAME, small, priors={"local_z": "StudentT(3)"}, region="region")
+    with pytest.raises(bz.InputError, match="'local_z'"):
+        fit.rates()
 
 
 @brief

@@ -10,7 +10,7 @@ from pymc.logprob.utils import ParameterValueError
 from scipy import linalg, optimize, special, stats
 
 import bayeszoo as bz
-from bayeszoo.datasets import accidents as buses
+from bayeszoo.datasets.accidents import MEAN_CLAIM, ORDER, PER_YEAR, RATE, URBAN, accidents
 from bayeszoo.errors import InputError, InputWarning
 from bayeszoo.inference.batches import CompoundPoisson, PoissonOrderK, PoissonSomeOrder
 from bayeszoo.inference.graph import INTERPRETED, named_draws, over_draws
@@ -165,11 +165,11 @@ def test_a_distant_horizon_is_no_horizon(scale):
 
 def test_example_recovers_its_truth(example_fit):
     fit = example_fit(NAME)
-    truth = [np.log(buses.RATE), buses.URBAN, buses.PER_YEAR, buses.MEAN_CLAIM]
+    truth = [np.log(RATE), URBAN, PER_YEAR, MEAN_CLAIM]
     names = ["intercept", "coefficients[route=urban]", "coefficients[age]", "mean_claim"]
     table = fit.summary().loc[names]
     assert (abs(table["mean"] - truth) < 3 * table["sd"]).all()
-    assert fit.orders().idxmax() == buses.ORDER
+    assert fit.orders().idxmax() == ORDER
     assert fit.batch_sizes()["mean"].sum() == pytest.approx(1)
     assert fit.rate_ratios().loc["route=urban", "low"] > 1
     rates = fit.rates()["mean"]
@@ -211,7 +211,7 @@ def test_ruin_and_losses_are_in_the_users_units():
 
 @pytest.mark.parametrize("law", LAWS)
 def test_a_groups_likelihood_is_the_graphs_with_its_effect_integrated(law):
-    data = buses.accidents(60).assign(depot=np.minimum(np.arange(60)[::-1] % 17, 4))
+    data = accidents(60).assign(depot=np.minimum(np.arange(60)[::-1] % 17, 4))
     options = OPTIONS | law | {"group": "depot", "severity": "gamma"}
     fit = fit_at(NAME, data, {"tau": 0.7}, draws=1, **options)
     model, posterior = fit.model, fit.idata["posterior"].to_dataset()
@@ -237,6 +237,15 @@ def test_a_new_rows_score_is_its_term_had_it_been_fitted():
     assert rest.score(data[-1:]).item() == pytest.approx(term)
 
 
+def test_later_rows_share_their_order():
+    """Leave-future-out adds their terms up, which must give their joint density."""
+    counts, prior = np.array([0, 1, 4, 0, 0, 5, 0, 3]), np.log(1 / np.arange(1.0, 11))
+    fit = fit_at(NAME, {"count": counts[:2]}, {"baseline": 0}, draws=4000)
+    found = special.logsumexp(fit.one_step(pd.DataFrame({"count": counts[2:]})).sum(1), b=1 / 4000)
+    whole, past = (some_order(np.ones(n), prior, counts[:n])[0] for n in (8, 2))
+    assert found == pytest.approx(whole - past, abs=0.15)
+
+
 def test_the_rows_of_a_new_group_share_an_effect():
     data = pd.DataFrame({"count": [0, 3, 1, 7], "g": list("aabb")})
     fit = fit_at(NAME, data, {"baseline": 6, "tau": 0.5}, group="g", order=2, draws=500)
@@ -246,9 +255,7 @@ def test_the_rows_of_a_new_group_share_an_effect():
 
 
 def changed(name, cell):
-    data = (
-        buses.accidents(30).astype({name: float}).assign(count=lambda t: t["count"] + 1.0, paid=5.0)
-    )
+    data = accidents(30).astype({name: float}).assign(count=lambda t: t["count"] + 1.0, paid=5.0)
     data.loc[4, name] = cell
     return data
 
@@ -267,6 +274,7 @@ def changed(name, cell):
         (changed("age", 1).assign(g=1), {"group": "g"}, "one group"),
         (changed("age", 1), {"group": "route"}, "'route' is named in"),
         (changed("age", 1), {"order": 0}, "'order'"),
+        (changed("age", 1), {"priors": {"z": "StudentT(3)"}}, "to 'tau' or 'effects'"),
         (changed("age", 1), {"order": 2, "law": "free"}, "'order'"),
         (changed("age", 1), {"truncation": 0}, "'truncation'"),
         (changed("age", 1), {"severity": "gamma", "claims": None}, "'severity'"),
@@ -337,7 +345,7 @@ def test_intervals_are_calibrated():
     for run in range(runs):
         k = int(rng.choice(10, p=chances / chances.sum())) + 1
         options = {"exposure": "years", "covariates": "age", "priors": priors, "random_seed": run}
-        data, truth = bz.simulate(NAME, buses.accidents(40), order=k, **options)
+        data, truth = bz.simulate(NAME, accidents(40), order=k, **options)
         fit = bz.fit(NAME, data, truncation=10, draws=200, tune=150, chains=1, **options)
         posterior, orders = fit.idata["posterior"], fit.orders()
         own = [(posterior[v].values < truth[v].values).mean() for v in ("baseline", "slopes")]

@@ -49,15 +49,14 @@ def _regional(design: Design) -> Tensor:
     return pm.Deterministic("region_effect", level, dims="region")[:, None] + shock
 
 
-def _mixture(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The weights, centres and widths of normals whose mixture has mean 0."""
+def _mixture() -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The weights, centres and widths of normals with mean 0 and sd 1, and the sd that they had."""
     sticks = Sticks("sticks", pm.Data("concentration", 1.0), dims="stick")
     weights, centres = stick_weights(sticks), pm.Normal("centres", 0, 2, dims="component")
     centres, widths = centres - weights @ centres, pm.LogNormal("widths", 0, 0.4, dims="component")
     sd = pt.sqrt(weights @ (centres**2 + widths**2))
-    pm.Deterministic("noise_sd", scale * sd, dims="region")
     pm.Deterministic("noise_tail", weights @ pm.math.invprobit((-2 * sd - centres) / widths))
-    return weights, centres, widths
+    return weights, centres / sd, widths / sd, sd
 
 
 @register(
@@ -151,12 +150,12 @@ def crop_insurance(
             mean += _regional(design)[r, t]
             spread = pm.HalfNormal("noise_spread", 0.3)
             scale = scale * pt.exp(spread * pm.Normal("noise_z", dims="region"))
+        weights, centres, widths = pt.ones(1), pt.zeros(1), pt.ones(1)
         if noise == "dp":
-            weights, centres, widths = _mixture(scale)
-        else:
-            weights, centres, widths = pt.ones(1), pt.zeros(1), pt.ones(1)
-            pm.Deterministic("noise_sd", scale, dims="region")
-        law = weights, mean[:, None] + scale[r, None] * centres, scale[r, None] * widths
+            weights, centres, widths, stretch = _mixture()
+            scale = scale * stretch
+        sd = pm.Deterministic("noise_sd", scale, dims="region")[r, None]
+        law = weights, mean[:, None] + sd * centres, sd * widths
         wipeout = pm.Beta("wipeout", 1, 50) if wipeouts else 0.0
         seen = pm.Data("yields", data[outcome].to_numpy(float), dims="row")
         harvest("yield", *law, wipeout, observed=seen, dims="row")

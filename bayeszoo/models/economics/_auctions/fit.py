@@ -1,6 +1,7 @@
 """The results of `auction`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeszoo.datasets.columns import as_list
 from bayeszoo.errors import InputError, check_count, choose, some
 from bayeszoo.inference import units
 from bayeszoo.inference.bidding import NO_DRAWS, draw_bids
@@ -21,6 +23,7 @@ from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.economics._auctions.book import MOST_BIDDERS, Book, auctions_of, rank_of
 from bayeszoo.models.economics._auctions.layout import Layout
+from bayeszoo.models.economics._auctions.resolve import check_noise
 from bayeszoo.models.economics._auctions.revenue import over_levels
 
 if TYPE_CHECKING:
@@ -271,6 +274,32 @@ class AuctionFit(Fit):
         found |= _summary(sign * (paid[:, best] - paid[:, 0]), "gain")
         return pd.Series(found | _summary(unsold[:, best], "no_sale"), dtype=float)
 
+    def sensitivity(
+        self, noises: Any = (0.05, 0.2), *, random_seed: Any = 0, **terms: Any
+    ) -> pd.DataFrame:
+        """By the option `noise`, the summary's means and the best reserve; it refits for each.
+
+        The `terms` are `best_reserve`'s. A buyer's reserve is left out unless some are given.
+        """
+        from bayeszoo.inference.comparison import doubtful_refits, refitted
+
+        def figures(fit: AuctionFit) -> pd.Series:
+            means = fit.summary()["mean"]
+            if self._buying and not terms:
+                return means
+            return pd.concat([means, fit.best_reserve(**terms)[["reserve", "gain", "no_sale"]]])
+
+        for noise in (noises := as_list(noises)):
+            check_noise(noise)
+        found, rng, verdicts = {self.options["noise"]: figures(self)}, generator(random_seed), []
+        for noise in (own for own in noises if own not in found):
+            recipe = replace(self.recipe, options=self.options | {"noise": noise})
+            refit = refitted(AuctionFit(recipe, self.model, self.idata, self.run), self.data, rng)
+            found[noise] = figures(refit)
+            verdicts.append(refit.diagnose().ok)
+        doubtful_refits(self, verdicts)
+        return pd.DataFrame(found).sort_index(axis=1).rename_axis(columns="noise")
+
     def _replicas(self, draws: Draws, book: Book, rng: np.random.Generator) -> Iterator[np.ndarray]:
         design = self.layout.design(book)
         return (draw_bids(rng, *own, *design) for own in self._each(draws, book))
@@ -393,6 +422,10 @@ class AuctionFit(Fit):
         cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
     ) -> pd.DataFrame:
         book, bids = Book.of(table, options, rank_of(table, options)), drawn["bid"]
+        if options["format"] == "ascending" and options["bidders"] is None:
+            table = table.copy()  # whose rows count the bidders, so each is given the price
+            table[options["outcome"]] = bids[auctions_of(table, options["group"])[0]]
+            return table
         kept = bids > 0
         kept[book.starts[:-1]] |= np.bincount(book.at, kept) == 0
         table = table.iloc[book.first[book.at]].copy()

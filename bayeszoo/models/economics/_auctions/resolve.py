@@ -16,11 +16,16 @@ LEAST_AUCTIONS, MOST_ROWS = 10, 200_000
 _EXTREME = 20.0  # times the typical ratio of a bid to its appraisal
 
 
+def check_noise(noise: Any) -> None:
+    """Less would need too fine a grid, and more would swamp the values."""
+    check_positive("noise", noise)
+    if not 0.02 <= noise <= 0.5:
+        raise InputError(f"Option 'noise' must be from 0.02 to 0.5, not {noise}.")
+
+
 def _check_options(options: Options) -> list[Any]:
     check_count("truncation", options["truncation"], 8, 60)
-    check_positive("noise", options["noise"])
-    if not 0.02 <= options["noise"] <= 0.5:
-        raise InputError(f"Option 'noise' must be from 0.02 to 0.5, not {options['noise']}.")
+    check_noise(options["noise"])
     for key in ("group", "outcome", "bidders", "appraisal", "reserve"):
         if pd.api.types.is_list_like(options[key]):
             raise InputError(f"Option {key!r} must name one column, not {options[key]!r}.")

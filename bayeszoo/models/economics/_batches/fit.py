@@ -109,7 +109,8 @@ class BatchFit(RowsFit):
         The last count stands for all from it up.
         """
         rows, rng, total = self._rows, self._rng(2), len(self._draws.tau)
-        top, copies = rows.counts.max() + 1, int(np.clip(_CELLS // 4 // len(self.data), 20, 2000))
+        top = rows.counts.max() + 1
+        copies = int(np.clip(_CELLS // 4 // max(len(self.data), top), 20, 2000))
         draws = self._draws.at(np.linspace(0, total - 1, copies).astype(int))
         parts = list(draws.split(len(self.data)))
 

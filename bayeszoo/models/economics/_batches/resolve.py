@@ -1,6 +1,7 @@
 """The checks of a table and of the options."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,9 +81,16 @@ def _caution(rows: Rows, book: Book) -> None:
         )
 
 
-def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+def resolve(
+    table: pd.DataFrame, options: Options, priors: Any = None
+) -> tuple[pd.DataFrame, Options]:
     """The columns in use, with covariates as floats or Categoricals."""
     _check_options(options)
+    if isinstance(priors, Mapping) and "z" in priors:
+        raise InputError(
+            "The scale of 'z' is set from the data to suit the sampler; give a prior to 'tau' or "
+            "'effects' instead."
+        )
     check_rows(table)
     data = table[_used(table, options)].copy()
     for name in as_list(options["covariates"]):

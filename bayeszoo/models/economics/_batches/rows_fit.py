@@ -166,6 +166,13 @@ class RowsFit(Fit):
         unit_of = self._rows.members if self.book.groups else np.arange(len(self.data))
         return kfold_by(self, self.units(), unit_of, type(self).score, folds, random_seed)
 
+    def one_step(self, later: pd.DataFrame) -> np.ndarray:
+        """Given each draw's own k: with it summed out, the rows would not be independent."""
+        posterior, read = self.thinned(len(later)), self.book.read(later)
+        units.check_size("The pointwise log likelihood", posterior, len(later))
+        parts = self._draws.at(self._positions(posterior)).split(len(later))
+        return np.concatenate([own.by_row(read, None, fitted=False) for own in parts])
+
     def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
         """See `Fit.lfo`."""
         if self.book.groups:

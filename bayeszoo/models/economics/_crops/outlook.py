@@ -121,7 +121,10 @@ class Outlook:
     def law(self, rows: Rows) -> Yields:
         """Of each row alone, with whatever is open integrated out."""
         mean, loadings = self.means(rows)
-        variance = (loadings**2).sum(0) + (self._loadings**2).sum(-1)[:, rows.year]
+        local = (self._loadings**2).sum(-1)[:, rows.year]
+        if self._across is not None:  # BYM2 gives the regions unequal variances
+            local = local * np.vecdot(self._across, self._across)[:, rows.region]
+        variance = (loadings**2).sum(0) + local
         weather_sd = self["weather_sd"][:, None] * self.fresh[rows.year]
         (weights, centres, widths), sd = self.mixture, self.noise_sd[:, rows.region, None]
         return Yields(

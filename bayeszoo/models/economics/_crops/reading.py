@@ -16,10 +16,10 @@ SCALARS = (
 """These may have any prior, or be fixed."""
 
 COEFFICIENTS = ("intercept", "trend", "beta")
+STANDARD = ("farm_z", "region_z", "local_z", "noise_z")
 
 _MAY_BE_ZERO = ("farm_sd", "farm_trend_sd", "weather_shape", "wipeout")
 _SHARES = ("spatial_share", "memory", "wipeout")
-_STANDARD = ("farm_z", "region_z", "local_z", "noise_z")
 _OFFSETS = np.linspace(-25, 25, 100_001)
 
 
@@ -46,7 +46,7 @@ def suits(model: pm.Model) -> bool:
     laws = {"farm_z": "NormalRV", "weather": "SkewNormalRV"}
     if len(model.coords["region"]) > 1:
         needed |= {"region_sd", "local_sd", "noise_spread"}
-        laws |= dict.fromkeys(_STANDARD, "NormalRV")
+        laws |= dict.fromkeys(STANDARD, "NormalRV")
     if "centres" in known:
         needed |= {"concentration"}
         laws |= {"sticks": "SticksRV", "centres": "NormalRV", "widths": "LogNormalRV"}
@@ -59,7 +59,7 @@ def suits(model: pm.Model) -> bool:
     fixed = {n: constant(model[n]) for n in SCALARS if n in known and n not in free}
     return (
         all(own in model.deterministics for own in derived)
-        and all((normal_prior(model, n).T == (0, 1)).all() for n in _STANDARD if n in free)
+        and all((normal_prior(model, n).T == (0, 1)).all() for n in STANDARD if n in free)
         and all(value > 0 for name, value in fixed.items() if name not in _MAY_BE_ZERO)
         and all(fixed.get(name, 0) < 1 for name in _SHARES)
     )

@@ -14,12 +14,12 @@ from bayeszoo.inference.sampling import ARRAY_BYTES
 from bayeszoo.models.economics._crops.farms import Farms
 from bayeszoo.models.economics._crops.lattice import Unknowns
 from bayeszoo.models.economics._crops.noise import MixedNoise, Noise
-from bayeszoo.models.economics._crops.reading import Panel, suits
+from bayeszoo.models.economics._crops.reading import STANDARD, Panel, suits
 from bayeszoo.models.economics._crops.shared import Shared
 from bayeszoo.registry import Method
 
 _DRAWS, _WARM_UP = 1000, 300
-_UNJUDGED = ("farm_z", "region_z", "local_z", "noise_z", "sticks", "centres", "widths")
+_UNJUDGED = (*STANDARD, "sticks", "centres", "widths")
 
 
 def judged(posterior: xr.Dataset) -> xr.Dataset:

@@ -20,6 +20,7 @@ from bayeszoo.inference.sampling import generator
 from bayeszoo.models.economics._crops.design import Design, Rows
 from bayeszoo.models.economics._crops.likelihood import Harvests
 from bayeszoo.models.economics._crops.outlook import Outlook
+from bayeszoo.models.economics._crops.reading import STANDARD
 from bayeszoo.models.economics._crops.resolve import check_units, checked
 from bayeszoo.models.economics._crops.sampler import judged
 from bayeszoo.models.economics._crops.years import check_span
@@ -78,6 +79,11 @@ class YieldsFit(Fit):
         return table
 
     def _outlook(self, table: pd.DataFrame, posterior: xr.Dataset, rng: Any = None) -> Outlook:
+        for name in (name for name in STANDARD if name in self.recipe.priors):
+            raise InputError(
+                f"This takes {name!r} to be standard normal; set its sd's prior instead."
+            )
+
         def variable(name: str) -> np.ndarray:
             if name not in self._draws:
                 raise InputError(f"This needs {name!r}, which the given priors left out.")
