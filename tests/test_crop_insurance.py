@@ -293,6 +293,13 @@ def test_forecasts_and_folds_refit(small):
     assert fit.kfold(2).elpd_i.sizes == {"farm": 9}
 
 
+@pytest.mark.slow
+@brief
+def test_a_fold_may_leave_one_region(small):
+    data = small.assign(region=np.where(small["farm"] == "F1", "a", "b"))
+    assert np.isfinite(bz.fit(NAME, data, **SHORT).kfold(2).elpd)
+
+
 def disagreement(first, second):
     """By quantity, the larger z of the gaps in its mean and in its chance of being typical."""
     found = {}

@@ -76,7 +76,7 @@ class Noise:
             return likelihood(np.log(noise)[..., None] + spread[..., None] * self.z).sum(-1)
 
         u.move("noise", "scaled", lambda noise: pooled(noise, u.get("noise_spread", np.zeros(1))))
-        if self.panel.regions == 1:
+        if "noise_spread" not in u:
             return
         u.move("noise_spread", "scaled", lambda spread: pooled(u["noise"], spread))
         logs = np.log(self._scales())

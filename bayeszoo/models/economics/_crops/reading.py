@@ -44,7 +44,7 @@ def suits(model: pm.Model) -> bool:
     known, free = model.named_vars, {rv.name: operation(rv) for rv in model.free_RVs}
     needed = {"farm_sd", "farm_trend_sd", "weather_sd", "weather_shape", "noise", "noise_sd"}
     laws = {"farm_z": "NormalRV", "weather": "SkewNormalRV"}
-    if len(model.coords["region"]) > 1:
+    if len(model.coords["region"]) > 1 or "region_effect" in known:  # a refit may have one left
         needed |= {"region_sd", "local_sd", "noise_spread"}
         laws |= dict.fromkeys(STANDARD, "NormalRV")
     if "centres" in known:

@@ -94,7 +94,7 @@ class Shared:
         flat = self.map.reshape(-1, self.map.shape[-1])
         bend = flat.T @ (self.bend @ self.map).reshape(-1, *flat.shape)
         self._draw_common(prior, bend, self._slope().reshape(len(bend), -1) @ flat)
-        if self.panel.regions > 1:
+        if "region_sd" in self.unknowns:
             across, over = self._precisions()
             self._draw_regional(across, over)
             self._holding_totals(prior, across, over)
