@@ -103,7 +103,8 @@ class BidsRV(RandomVariable):
         *given, slots = (np.broadcast_to(p, (*batch, *p.shape[p.ndim - n :])) for p, n in cores)
         bids = np.empty(slots.shape)
         for index in np.ndindex(batch):
-            bids[index] = draw_bids(rng, *(own[index] for own in given))
+            parts: list[Any] = [own[index] for own in given]
+            bids[index] = draw_bids(rng, *parts)
         return bids
 
 

@@ -45,7 +45,7 @@ def log_masses(
     """
     rows = len(counts)
     logs, by_scale, by_rates = np.full(rows, -np.inf), np.zeros(rows), np.zeros((rows, len(rates)))
-    q = np.empty(max(counts.max(), 0) + 1 if rows else 1)
+    q = np.empty(max(int(counts.max()), 0) + 1 if rows else 1)
     for i in range(rows):
         count, width = counts[i], min(widths[i], len(rates))
         if count < 0:

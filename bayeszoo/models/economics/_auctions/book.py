@@ -1,6 +1,6 @@
 """A table of bids, checked and gathered by auction."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,14 +14,14 @@ MOST_BIDDERS = 30
 SHADED = ("first_price", "procurement")
 
 
-def _refuse(mask: np.ndarray, table: pd.DataFrame, name: str, must: str) -> None:
+def _refuse(mask: np.ndarray, table: pd.DataFrame, name: Hashable, must: str) -> None:
     if mask.any():
         raise InputError(
             f"Column {name!r} must {must}, but {first_row(mask, column(table, name))}."
         )
 
 
-def _by_auction(table: pd.DataFrame, name: str, at: np.ndarray, positive: bool) -> np.ndarray:
+def _by_auction(table: pd.DataFrame, name: Hashable, at: np.ndarray, positive: bool) -> np.ndarray:
     values = complete_numbers(table, name)
     _refuse(positive & (values <= 0), table, name, "be positive")
     own = values[np.unique(at, return_index=True)[1]]

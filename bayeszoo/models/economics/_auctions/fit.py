@@ -152,7 +152,8 @@ class AuctionFit(Fit):
         return xr.Dataset(found | {v: posterior[v] for v in ("su", "beta") if v in posterior})
 
     def _span(self) -> np.ndarray:
-        return np.geomspace(*self._quantiles(self._some.mass.mean(0)[None], [0.002, 0.99])[0], 120)
+        low, high = self._quantiles(self._some.mass.mean(0)[None], [0.002, 0.99])[0]
+        return np.geomspace(low, high, 120)
 
     def density(self) -> pd.DataFrame:
         """The density of a private value, apart from its auction's level, with an 89% band."""
@@ -180,14 +181,15 @@ class AuctionFit(Fit):
         They are in the bids' own units, and allow for what an auction's other bids reveal.
         """
         book, rng = self._book_of(rows), self._rng(1)
-        offset, *design = self.layout.design(book)
+        offset, reserve, starts, n, rules = self.layout.design(book)
         at, drawn = book.at, np.empty((len(self._some.mass), len(book.bids)), np.float32)
         for i, (mass, level, sd) in enumerate(self._each(self._some, book)):
             if sd:
                 chances = rng.random(len(level))
-                level = shared_density(mass, level, sd, book.bids, offset, *design[1:], chances)[-1]
-            given = mass, np.nan_to_num(level), book.bids, offset, *design, rng.random(len(at))
-            drawn[i] = np.log(separate_density(*given)[-1]) + level[at]
+                seen = book.bids, offset, starts, n, rules
+                level = shared_density(mass, level, sd, *seen, chances)[-1]
+            given = mass, np.nan_to_num(level), book.bids, offset, reserve, starts, n, rules
+            drawn[i] = np.log(separate_density(*given, rng.random(len(at)))[-1]) + level[at]
         drawn.sort(axis=0)  # errors last
         sound = np.isfinite(drawn).sum(0)
         found = {"bid": book.bids}
@@ -224,7 +226,7 @@ class AuctionFit(Fit):
             ends = np.array(
                 [min(ends[0], 0.9 * float(fallback)), max(ends[1], 1.1 * float(fallback))]
             )
-        return np.geomspace(*ends, 200)
+        return np.geomspace(ends[0], ends[1], 200)
 
     def revenue(
         self,
@@ -363,17 +365,16 @@ class AuctionFit(Fit):
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
         book, draws = self._book_of(rows), self._draws(posterior)
-        offset, *design = self.layout.design(book)
+        offset, reserve, starts, n, rules = self.layout.design(book)
+        design = starts, n, rules, NO_DRAWS
         terms = np.empty((len(draws.mass), len(offset)))
         for i, (mass, mean, sd) in enumerate(self._each(draws, book)):
             if sd:
-                terms[i] = shared_density(mass, mean, sd, book.bids, offset, *design[1:], NO_DRAWS)[
-                    -2
-                ]
+                terms[i] = shared_density(mass, mean, sd, book.bids, offset, *design)[-2]
             else:
-                terms[i] = separate_density(mass, mean, book.bids, offset, *design, NO_DRAWS)[-2]
-        terms = terms.reshape(posterior.sizes["chain"], -1, len(offset))
-        return Pointwise(iter(np.array_split(terms, 1 + terms.size // units.BLOCK_CELLS, axis=-1)))
+                terms[i] = separate_density(mass, mean, book.bids, offset, reserve, *design)[-2]
+        found = terms.reshape(posterior.sizes["chain"], -1, len(offset))
+        return Pointwise(iter(np.array_split(found, 1 + terms.size // units.BLOCK_CELLS, axis=-1)))
 
     def score(self, rows: Any) -> pd.Series:
         """The log posterior predictive density of each new auction's bids."""

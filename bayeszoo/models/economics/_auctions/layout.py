@@ -75,9 +75,8 @@ class Layout(NamedTuple):
         level = _tamed(pd.Series(rest).groupby(at).median().to_numpy()).mean()
         centre = fitted[0] + level + sign * sd * (0.4 * shaded - typical)
         reach = np.array([-max(3.5 * sd, far), max(4.5 * sd, far * (2 if shaded else 1))])
-        knots, gap = np.linspace(
-            *np.arcsinh(reach / (_BEND * sd)), options["truncation"], retstep=True
-        )
+        first, last = np.arcsinh(reach / (_BEND * sd))
+        knots, gap = np.linspace(first, last, options["truncation"], retstep=True)
         locations, widths = _BEND * sd * np.sinh(knots), _BEND * sd * np.cosh(knots) * gap
         scales = np.maximum(0.65 * widths, STEP * noise)
 

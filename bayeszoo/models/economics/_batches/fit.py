@@ -118,7 +118,7 @@ class BatchFit(RowsFit):
             return np.bincount(np.minimum(counts, top), minlength=top + 1)
 
         own = [tally(x) for p in parts for x in p.counts(rng, p.mixed(rng, p.means(rows)))]
-        mean = sum(part.means(rows).sum(0) for part in parts)
+        mean: Any = sum(part.means(rows).sum(0) for part in parts)
         mean *= max(rows.counts.sum(), 0.5) / mean.sum()
 
         def loss(log_spread: float) -> float:

@@ -150,7 +150,7 @@ class CropFit(YieldsFit):
         found = np.empty((4, len(book.table), len(coverages)))
         for block, rate, chance in self._priced(book, coverages):
             found[:, block] = rate.mean(0), *band(rate).values(), chance.mean(0)
-        columns = {"expected_yield": book.expected.repeat(len(coverages))}
+        columns: dict[str, np.ndarray] = {"expected_yield": book.expected.repeat(len(coverages))}
         columns |= {"guarantee": np.outer(book.insured, coverages)}
         columns |= zip(("rate", "rate_low", "rate_high", "claim_probability"), found, strict=True)
         columns |= {"burn_rate": self._burn_rates(book, coverages)}

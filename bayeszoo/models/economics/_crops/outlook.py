@@ -44,7 +44,8 @@ class Outlook:
         self.regions = max(self.rows.region.max() + 1, len(design.regions))
         self.levels = np.zeros((len(draws), self.regions, len(used)))
         self.levels[..., ~self.fresh] = self["weather"][:, None, used[~self.fresh]]
-        self.noise_sd, self._across = self["noise_sd"], None
+        self.noise_sd = self["noise_sd"]
+        self._across: np.ndarray | None = None
         self.wipeout = np.zeros((1, 1))
         if design.options["wipeouts"]:
             self.wipeout = self["wipeout"][:, None]

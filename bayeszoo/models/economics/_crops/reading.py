@@ -85,7 +85,7 @@ class ScalarPrior(NamedTuple):
             links, log_slope = (np.log, np.exp), lambda x: x
         grid = links[0](typical) + _OFFSETS
         table = constant(pm.logp(rv, links[1](grid))) + log_slope(grid)
-        return cls(*links, grid, np.fmax(table, -1e100))
+        return cls(links[0], links[1], grid, np.fmax(table, -1e100))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return np.interp(x, self.grid, self.table, -np.inf, -np.inf)
