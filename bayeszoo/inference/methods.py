@@ -1,6 +1,7 @@
 """`method=`: one of ours, or one that the model declares, with its settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -89,6 +90,10 @@ class Choice(NamedTuple):
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
         large = kind.large_in(model)
+        unset: dict[str, Any] = {
+            key: count for key, count in kind.first_run.items() if getattr(settings, key) is None
+        }
+        settings = replace(settings, **unset)
         return Sampler(model, settings, method, starts, ours, large, find, kind.correlated)
 
     def __str__(self) -> str:
