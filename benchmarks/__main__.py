@@ -606,5 +606,51 @@ def batches_hospital():
     batches.hospital()
 
 
+@app.command
+def odes(part: Literal["peer", "pm_ode", "dram", "lorenz"] = "peer"):
+    """ode_calibration beside Stan, pm.ode or pymcmcstat; or its filter on Lorenz's model."""
+    from benchmarks import odes
+
+    getattr(odes, part)()
+
+
+@app.command
+def control(tanks: Path | None = None):
+    """neurocontrol on a file of the cascaded tanks; or its speed, its two laws and a real log."""
+    from benchmarks import control
+
+    if tanks:
+        control.tanks(tanks, draws=200, tune=200, chains=2)
+    else:
+        control.speed()
+        control.laws()
+        control.sizes()
+        control.sales()
+
+
+@app.command
+def opinions():
+    """Whether LOO finds the rule behind simulated opinions."""
+    from benchmarks import opinions
+
+    opinions.rivals()
+
+
+@app.command
+def opinion_regimes():
+    """Consensus and clusters in simulated societies."""
+    from benchmarks import opinions
+
+    opinions.regimes()
+
+
+@app.command
+def signals(part: Literal["barrier", "line_shapes", "speed", "unseen_photographs"]):
+    """nmr_exchange on simulated spectra and beside nmrsim; image_quality's speed and ranking."""
+    from benchmarks import signals
+
+    getattr(signals, part)()
+
+
 warnings.simplefilter("ignore", FitWarning)  # the tables report convergence
 app()

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bayeszoo as bz
+from bayeszoo.datasets.scenes import scenes
 from bayeszoo.inference.graph import parents
 from bayeszoo.models.factors._matrix_fit import MatrixFit
 from bayeszoo.models.tables._table_fit import TableFit
@@ -25,6 +26,7 @@ _PYMC = (
     "pm.sample(model=model, step=bz.steps_for(model), chains=4, cores=2, random_seed=1, "
     "quiet=True, compute_convergence_checks=False)"
 )
+_PELTS = {"a": 0.55, "b": 0.028, "c": 0.8, "d": 0.024, "initial": [34, 6], "noise_sd": 0.25}
 _LARGER = {
     "flood_frequency": lambda: bz.datasets.catchments(1, 800)[["peak"]].assign(
         year=range(1930, 2730)
@@ -39,6 +41,13 @@ _LARGER = {
     "dynamic_copula": lambda: bz.datasets.currencies(7500),
     "panel_ridge": lambda: bz.datasets.firms(1500),
     "poisson_order_k": lambda: bz.datasets.accidents(3000),
+    "image_quality": lambda: scenes(120),
+    "neurocontrol": lambda: bz.datasets.plant_log(40, 40),
+    "nmr_exchange": lambda: bz.datasets.ring_flip(points=2560),
+    "ode_calibration": lambda: (
+        bz.simulate("ode_calibration", rows=210, priors=_PELTS, random_seed=0).data
+    ),
+    "opinion_dynamics": lambda: bz.datasets.debates(50),
 }
 HEADER = "| job | wall s | CPU s | peak MB | result |\n|---|---|---|---|---|"
 

@@ -20,7 +20,7 @@ def test_notebook_runs_and_draws_each_picture_once(path):
     notebook = NotebookClient(jupytext.read(path), kernel_name="python3").execute()
     for cell in notebook.cells:
         pictures = sum("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
-        plots = re.search(r"\.plot\w*\(", cell.source) is not None
+        plots = re.search(r"\bplot\w*\(", cell.source) is not None
         assert pictures == (cell.cell_type == "code" and plots)
 
 

@@ -22,7 +22,7 @@ COLUMN_OPTIONS = (
     *("x", "y", "site", "forecast", "region", "area", "volume", "surface", "freezing_height"),
     *("slopes_by", "implied", "volatilities", "bidders", "appraisal", "reserve", "claims"),
     *("experiment", "variable", "action", "episode", "listener", "before", "heard", "after"),
-    *("speaker", "topic", "temperature", "shift", "content", "distortion", "image"),
+    *("speaker", "topic", "temperature", "shift", "widths", "content", "distortion", "image"),
 )
 """The options that name columns, in every model."""
 

@@ -38,6 +38,11 @@ def log_predictive(blocks: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([log_mean_exp(by_unit(block)) for block in blocks])
 
 
+def _plural(units: xr.DataArray) -> str:
+    unit = str(units.dims[0])
+    return {"study": "studies", "spectrum": "spectra"}.get(unit, f"{unit}s")
+
+
 def counts_of(units: xr.DataArray) -> np.ndarray:
     """How many equal units each entry stands for: its coordinate "count", or one."""
     counted = "count" in units.coords and "count" not in units.dims
@@ -85,9 +90,8 @@ def loo_of(parts: list[Any], place: Any, units: xr.DataArray, draws: int) -> ELP
     good_k = largest_k(draws)
     counts = counts_of(units)
     if high := int(counts[k > good_k].sum()):
-        plural = "studies" if units.dims[0] == "study" else f"{units.dims[0]}s"
         message = (
-            f"LOO is unreliable for {high} of the {counts.sum()} {plural} (Pareto k "
+            f"LOO is unreliable for {high} of the {counts.sum()} {_plural(units)} (Pareto k "
             f"above {good_k:.2f}); k-fold refits instead: fit.kfold(), or ic='kfold' in compare."
         )
         notify(message, FitWarning)
@@ -111,7 +115,7 @@ def waic_of(parts: list[Any], place: Any, units: xr.DataArray, draws: int) -> EL
     counts = counts_of(units)
     if high := int(counts[penalty > 0.4].sum()):
         message = (
-            f"WAIC is unreliable for {high} of the {counts.sum()} {units.dims[0]}s (the log "
+            f"WAIC is unreliable for {high} of the {counts.sum()} {_plural(units)} (the log "
             "likelihood's variance is above 0.4); prefer LOO or k-fold."
         )
         notify(message, FitWarning)
