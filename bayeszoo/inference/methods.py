@@ -88,7 +88,9 @@ class Choice(NamedTuple):
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
         large = kind.large_in(model)
-        unset = {key: n for key, n in kind.first_run.items() if getattr(settings, key) is None}
+        unset: dict[str, Any] = {
+            key: count for key, count in kind.first_run.items() if getattr(settings, key) is None
+        }
         settings = replace(settings, **unset)
         return Sampler(model, settings, method, None, ours, large, find, kind.correlated)
 
