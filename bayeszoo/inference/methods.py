@@ -88,8 +88,8 @@ class Choice(NamedTuple):
         if self.declared:
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
-        large = kind.large_in(model)
-        return Sampler(model, settings, method, starts, ours, large, find, kind.correlated)
+        large, least = kind.large_in(model), kind.least_acceptance(model)
+        return Sampler(model, settings, method, starts, ours, large, find, kind.correlated, least)
 
     def __str__(self) -> str:
         return spelt(self.name, self.settings)

@@ -114,6 +114,11 @@ class Fit:
         return cls.large
 
     @classmethod
+    def least_acceptance(cls, model: pm.Model) -> float:
+        """A floor under NUTS's target, for a posterior with a neck that only short steps pass."""
+        return 0.0
+
+    @classmethod
     def observe(
         cls, recipe: Recipe, model: pm.Model, rng: np.random.Generator
     ) -> dict[str, xr.DataTree]:

@@ -74,6 +74,7 @@ class Sampler:
         large: Collection[str] = (),
         find: Callable[[pm.Model, Point], list[KernelStep]] = find_steps,
         correlated: bool = False,
+        least_acceptance: float = 0.0,
     ) -> None:
         """`checked` says that the graph is one of ours, whose data and constants are valid.
 
@@ -88,6 +89,7 @@ class Sampler:
             name = model.discrete_value_vars[0].name
             raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
         self.model, self.settings, self._correlated = model, settings, correlated
+        self._least_acceptance = least_acceptance
         by_chain = initvals if isinstance(initvals, Sequence) else [initvals] * settings.chains
         if len(by_chain) != settings.chains:
             raise InputError(
@@ -219,6 +221,7 @@ class Sampler:
                 # A second try takes more care. So do correlated models, whose short trajectories
                 # have steps to spare.
                 accept = 0.95 if thin > 1 else 0.9 if self._correlated else 0.8
+                accept = max(accept, self._least_acceptance)
                 plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
                 traces = self._engine.run(self._nuts_start(seeds), *plan)
                 traces = [self._set_apart(trace) for trace in traces if trace.draws]
