@@ -177,6 +177,34 @@ def test_new_rows_go_on_from_the_fitted_doses():
     assert fresh.mean().item() == pytest.approx(4 * np.exp(-1))
 
 
+def test_a_new_experiment_is_not_left_without_its_dose():
+    own = decay_fit(0, data=SHORT.assign(run=list("aab"), d=1), doses={"y": "d"}, experiment="run")
+    for ask in (own.trajectories, lambda: own.design(table([1, 2]))):
+        with pytest.raises(bz.InputError, match="needs its dose 'd'"):
+            ask()
+
+
+def test_a_fit_keeps_to_the_function_as_it_was(tmp_path):
+    def rhs(t, z, p, u):
+        return -speed * p.k * z
+
+    speed = 1
+    (own := decay_fit(0, **function(rhs))).save(tmp_path / "fit.nc")
+    assert bz.load(tmp_path / "fit.nc", rhs=rhs).run == own.run
+    speed = 2
+    assert own.trajectories([2]).mean().item() == pytest.approx(np.exp(-1))
+    for again in (own.kfold, own.lfo, lambda: bz.load(tmp_path / "fit.nc", rhs=rhs)):
+        with pytest.raises(bz.InputError, match="a global that it reads has changed"):
+            again()
+
+
+def test_a_filter_sees_a_pulse():
+    options = DECAY | {"rhs": {"y": "k*(1.3 < t < 1.4)"}, "process_noise": True}
+    own = with_draws(table([0, 1], y=1.0), options, k=[5], process_sd=[[0.3]], noise_sd=[[0.1]])
+    assert own.track(times=[9])["mean"].values.ravel() == pytest.approx([1, 1, 1.5], rel=1e-5)
+    assert own.predict(table([9]), random_seed=0)["y"].notnull().all()
+
+
 def test_new_experiments_and_their_settings():
     data = SHORT.assign(run=list("aab"), u=[1, 1, 2])
     own = decay_fit(0.1, 1e-3, data, rhs={"y": "-k*u*y"}, covariates="u", experiment="run")

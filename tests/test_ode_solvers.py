@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytensor
 import pytest
 from scipy import stats
@@ -112,6 +113,49 @@ def test_a_jump_in_the_rate_of_a_state_at_rest():
     assert solve(problem, [0.5])[:, 0] == pytest.approx([0, 2], rel=1e-6)
 
 
+@pytest.mark.parametrize("solver", ["auto", "rosenbrock"])
+@pytest.mark.parametrize("start", [0, 45000])
+@pytest.mark.parametrize(
+    ("pulse", "areas"),
+    [
+        ("10 < u < 10.25", [0.25, 0.25]),
+        ("(u + 1) % 12 < 0.5", [1, 4]),
+        ("max(1 - abs(u - 50), 0)", [0, 1]),
+    ],
+)
+def test_a_pulse_between_readings_is_not_stepped_over(pulse, areas, start, solver):
+    options = {"rhs": {"y": f"k*({pulse})"}, "observe": {"u": f"t - {start}"}, "start": start}
+    data = table([start + 24, start + 96], y=1.0)
+    problem = problem_of(data, **DECAY | options | {"initial": {"y": 0}}, solver=solver)
+    assert solve(problem, [2])[:, 0] == pytest.approx(2 * np.array(areas), rel=1e-5)
+
+
+def test_the_far_end_of_a_steep_logistic_curve_has_slopes():
+    problem = problem_of(
+        table([24, 96], y=1.0), **DECAY | {"rhs": {"y": "1/(1 + exp(20*(t - k)))"}}
+    )
+    assert solve(problem, [10], derive=1).ravel() == pytest.approx([1, 1], rel=1e-6)
+
+
+def test_a_stiff_system_may_take_a_power_of_a_spent_state():
+    rhs = {"gut": "-ka*gut", "C": "ka*gut - 1e4*C*(2 - B) + 1e3*B - C"}
+    rhs |= {"B": "1e4*C*(2 - B) - 1e3*B", "E": "gut^n + C^n - E"}
+    options = {"parameters": {"ka": 3, "n": 1.7}, "initial": dict.fromkeys(rhs, 0) | {"gut": 17}}
+    problem = problem_of(table([1, 8, 400], E=1.0), rhs=rhs, start=0, **options)
+    for ka in range(1, 9):
+        assert np.isfinite(solve(problem, [ka, 1.7])).all()
+        check_slopes(problem, [ka, 1.7])
+
+
+def test_an_initial_value_may_use_another_that_is_unknown():
+    options = CHAIN | {"initial": {"B": "1 - A_0"}, "parameters": {"k1": 1, "k2": 1, "A_0": 0.7}}
+    data = table([0, 1], A=0.5, B=0.5)
+    problem = problem_of(data, **options)
+    assert solve(problem, [0.5, 0.2, 0.6])[:2, 0] == pytest.approx([0.6, 0.4])
+    check_slopes(problem, [0.5, 0.2, 0.6])
+    check_slopes(problem_of(data, **options, process_noise=True), [0.5, 0.2, 0.6, *[0.1] * 4])
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -136,6 +180,7 @@ def test_every_function_and_its_slope(text):
 def test_text_means_what_it_says():
     x = leaf("x")
     texts = {"-x^2 + 2**-x": -8.875, "x % 2 + sign(-x)": 0, "(x >= 3) + (x > 3 or x == 1)": 1}
+    texts["x  # gain\n - 1  # loss"] = 2
     texts["arrhenius(x, 50000, 340, 330)"] = 3 * math.exp(50000 / 8.314462618 * 10 / 340 / 330)
     found = evaluated([parsed(text, {"x": x}, "a test") for text in texts], {x: 3.0})
     assert found == pytest.approx(list(texts.values()))
@@ -165,6 +210,25 @@ def by_arrays(t, z, p, u):
     return np.where(t < -1, 0, 1) * np.exp(np.log(z)) * growth
 
 
+def by_limits(t, z, p, u):
+    out, z = np.zeros_like(z), np.where(z > 0, np.maximum(z, 0), 0).clip(0, 1e9)
+    out[0], out[1] = p.a - p.b * np.clip(z[1], 0, None), p.d * z[0] - p.c
+    out *= z * np.heaviside(z, 0) * ~(z < 0)
+    return out
+
+
+def by_rows(t, z, p, u):
+    return sum(np.outer([1, 0], by_attribute(t, z, p, u)) + 0 * z.reshape(2, 1))
+
+
+def by_labels(t, z, p, u):
+    return pd.Series(by_unpacking(t, z, p, u))
+
+
+def by_type(t, z, p, u):
+    return by_attribute(t, z, p, u) if np.isscalar(t) else z
+
+
 def by_branching(t, z, p, u):
     return by_attribute(t, z, p, u) if z.hare > 0 else [0, 0]
 
@@ -173,12 +237,21 @@ def by_math(t, z, p, u):
     return np.array(by_attribute(t, z, p, u)) * math.exp(0 * t + 1e-30 * z.hare)
 
 
-@pytest.mark.parametrize("rhs", [by_attribute, by_unpacking, by_arrays, by_branching, by_math])
+TRACED = [by_attribute, by_unpacking, by_arrays, by_limits, by_rows, by_labels]
+
+
+@pytest.mark.parametrize("rhs", [*TRACED, by_branching, by_math, by_type])
 def test_a_function_is_traced_or_else_called(rhs):
     problem = problem_of(PELTS, **CYCLE | {"rhs": rhs}, state_names=["hare", "lynx"])
-    assert bool(problem.system.black_box) == (rhs in (by_branching, by_math))
+    assert bool(problem.system.black_box) == (rhs not in TRACED)
     truth = solve(problem_of(PELTS, **CYCLE), TRUTH)
     assert solve(problem, TRUTH) == pytest.approx(truth, rel=1e-4)
+
+
+def test_a_slice_does_not_answer_to_the_names_of_the_whole():
+    options = CYCLE | {"rhs": lambda t, z, p, u: z[1:].hare * z, "state_names": ["hare", "lynx"]}
+    with pytest.raises(bz.InputError, match="no attribute 'hare'"):
+        problem_of(PELTS, **options)
 
 
 def test_a_stiff_black_box():

@@ -1,12 +1,14 @@
 """A right-hand side that is a Python function: traced if it can be, else called as a black box."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayeszoo.errors import InputError, unknown
+from bayeszoo.inference.odes.terms import Terms
 
 _CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.POINTER(ctypes.c_double)] * 4, ctypes.c_int64)
 
@@ -15,18 +17,22 @@ def named_array(kind: str, names: Sequence[str]) -> Callable[..., Any]:
     """A maker of arrays whose elements also go by name, as attributes and as keys."""
     place, item = {name: i for i, name in enumerate(names)}, np.ndarray.__getitem__
 
-    def element(array: Any, key: Any) -> Any:
-        if isinstance(key, str) and key not in place:
-            raise unknown(kind, key, names)
-        return item(array, place[key] if isinstance(key, str) else key)
+    def kind_of(base: type[np.ndarray]) -> type:
+        def element(array: Any, key: Any) -> Any:
+            if isinstance(key, str) and key not in place:
+                raise unknown(kind, key, names)
+            found = item(array, place[key] if isinstance(key, str) else key)
+            return found.view(base) if isinstance(found, np.ndarray) else found  # without the names
 
-    def absent(_: Any, name: str) -> Any:
-        raise AttributeError(name) if name.startswith("_") else unknown(kind, name, names)
+        def absent(_: Any, name: str) -> Any:
+            raise AttributeError(name) if name.startswith("_") else unknown(kind, name, names)
 
-    members: dict[str, Any] = {n: property(lambda a, i=i: item(a, i)) for n, i in place.items()}
-    members |= {"__getitem__": element, "__getattr__": absent, "__iter__": lambda a: a.flat}
-    own = type("Named", (np.ndarray,), members)
-    return lambda values, dtype=float: np.array(values, dtype).view(own)
+        members: dict[str, Any] = {n: property(lambda a, i=i: item(a, i)) for n, i in place.items()}
+        members |= {"__getitem__": element, "__getattr__": absent}
+        return type("Named", (base,), members | {"__iter__": lambda a: iter(a.view(base))})
+
+    kinds = {float: kind_of(np.ndarray), object: kind_of(Terms)}
+    return lambda values, dtype=float: np.array(values, dtype).view(kinds[dtype])
 
 
 class Function:
@@ -50,7 +56,9 @@ class Function:
         """One rate for each state, in order."""
         (first, second, third), states = self._makers, self.names[0]
         rates = self.rhs(t, first(state, dtype), second(params, dtype), third(inputs, dtype))
-        if isinstance(rates, dict):
+        if isinstance(rates, pd.Series) and not isinstance(rates.index, pd.RangeIndex):
+            rates = dict(rates.items())
+        if isinstance(rates, Mapping):
             if rates.keys() != set(states):
                 raise InputError(f"'rhs' must give the rates of {states}, not of {list(rates)}.")
             return [rates[name] for name in states]

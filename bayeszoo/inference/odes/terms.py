@@ -14,6 +14,7 @@ import numpy as np
 _MADE: WeakValueDictionary[tuple[Any, ...], "Term"] = WeakValueDictionary()
 COMPARISONS = ("less", "less_equal", "equal")
 _MOST_FACTORS = 8  # of a power that is multiplied out
+_VAST = 1e300
 
 
 class UntraceableError(TypeError):
@@ -41,7 +42,10 @@ class Term:
         raise UntraceableError("it branches on a value with Python's if, max or min")
 
     def __float__(self) -> float:
-        raise UntraceableError("it needs a plain number, for `math` or for an array of floats")
+        raise UntraceableError(
+            "it needs a plain number, for `math`, np.interp or an array of floats (in place of "
+            "np.zeros, fill np.zeros_like(state))"
+        )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.__name__ not in OPERATIONS:
@@ -49,15 +53,45 @@ class Term:
         return _elementwise(ufunc.__name__, *inputs)
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
-        if function.__name__ in ("where", "clip"):
-            return _elementwise(function.__name__, *arguments)
-        return function._implementation(*arguments, **options)
+        return _followed(function, arguments, options)
 
     def __getattr__(self, name: str) -> Any:
         """NumPy takes `exp` of an array of objects by their method of that name."""
         if name not in OPERATIONS:
             raise AttributeError(name)
         return partial(made, name, self)
+
+
+class Terms(np.ndarray):
+    """An array of them. NumPy's own comparisons and maxima of objects would branch."""
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", [None])
+        if method == "__call__" and ufunc.__name__ in OPERATIONS and not options:
+            found = _elementwise(ufunc.__name__, *inputs)
+        elif out is None or options.get("where", True) is True:
+            plain = (np.asarray(own) if isinstance(own, Terms) else own for own in inputs)
+            found = getattr(ufunc, method)(*plain, **options)
+        else:
+            raise UntraceableError(f"it calls {ufunc.__name__} in a way that cannot be followed")
+        if out is None:
+            return found.view(type(self)) if isinstance(found, np.ndarray) else found
+        out[...] = found
+        return out
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        return _followed(function, arguments, options)
+
+
+def _followed(function: Any, arguments: Any, options: Any) -> Any:
+    """One of NumPy's functions that is not a ufunc."""
+    if function is np.where:
+        return _elementwise("where", *arguments)
+    if function is np.clip and len(arguments) == 3 and not options:
+        x, low, high = arguments
+        x = x if low is None else _elementwise("maximum", x, low)
+        return x if high is None else _elementwise("minimum", x, high)
+    return function._implementation(*arguments, **options)
 
 
 def _interned(operation: str, parts: tuple[Term, ...], value: Any = None) -> Term:
@@ -121,7 +155,7 @@ def _elementwise(operation: str, *inputs: Any) -> Any:
     if not any(np.iterable(own) for own in inputs):
         return made(operation, *inputs)
     arrays = (np.array(own, object) for own in inputs)
-    return np.frompyfunc(partial(made, operation), len(inputs), 1)(*arrays)
+    return np.frompyfunc(partial(made, operation), len(inputs), 1)(*arrays).view(Terms)
 
 
 where = partial(made, "where")
@@ -169,6 +203,8 @@ _SPELT_OUT: dict[str, Callable[..., Any]] = {
     "greater": lambda a, b: b < a,
     "greater_equal": lambda a, b: b <= a,
     "not_equal": lambda a, b: 1 - (a == b),
+    "heaviside": lambda a, b: where(a == 0, b, a > 0),
+    "logical_not": lambda a: a == 0,
     "logical_and": lambda a, b: where(a, b != 0, 0),
     "logical_or": lambda a, b: where(a, 1, b != 0),
 }
@@ -183,7 +219,7 @@ def _define_operators() -> None:
     arithmetic |= {"pow": "power", "mod": "remainder", "and": "logical_and", "or": "logical_or"}
     others = {"neg": "negative", "pos": "positive", "abs": "absolute", "eq": "equal"}
     others |= {"ne": "not_equal", "lt": "less", "le": "less_equal"}
-    others |= {"gt": "greater", "ge": "greater_equal"}
+    others |= {"gt": "greater", "ge": "greater_equal", "invert": "logical_not"}
     for name, operation in (arithmetic | others).items():
         setattr(Term, f"__{name}__", method(operation, 1))
     for name, operation in arithmetic.items():
@@ -208,6 +244,19 @@ def in_order(outputs: Iterable[Term]) -> list[Term]:
 def leaves(outputs: Iterable[Term]) -> set[Term]:
     """The inputs that `outputs` read."""
     return {term for term in in_order(outputs) if term.operation == "leaf"}
+
+
+def switches(outputs: Iterable[Term], moving: Term, barred: Iterable[Term]) -> list[Term]:
+    """The inequalities and floors in `outputs` that read `moving`, and no `barred` leaf."""
+    reading, spoilt, found = {moving}, set(barred), []
+    for term in in_order(outputs):
+        if spoilt.intersection(term.parts):
+            spoilt.add(term)
+        elif reading.intersection(term.parts):
+            reading.add(term)
+            if term.operation in ("less", "less_equal", "floor"):
+                found.append(term)
+    return found
 
 
 def substituted(outputs: Sequence[Term], given: Mapping[Term, Any]) -> list[Any]:
@@ -243,6 +292,10 @@ def slopes(outputs: Sequence[Term], moves: Mapping[Term, Any]) -> list[Any]:
         else:
             factors = _SLOPES[term.operation](term, *term.parts)
             found[term] = sum(factor * move for factor, move in zip(factors, own, strict=True))
+        if term.operation == "divide" and own[1] is not ZERO:
+            # Far along a steep logistic curve the divisor's slope overflows, and 0 * inf is NaN.
+            vanished = (np.square(term.parts[1]) > _VAST) * (np.square(term) < 1e100 / _VAST)
+            found[term] = where(vanished, 0, found[term])
     return [found.get(term, ZERO) for term in outputs]
 
 

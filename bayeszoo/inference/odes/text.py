@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from numbers import Real
@@ -87,8 +88,9 @@ def parsed(text: Any, names: Mapping[str, Term], owner: str) -> Term:
     if not isinstance(text, str):
         raise InputError(f"In {owner}: text or a number is needed, not a {type(text).__name__}.")
     known = {"pi": as_term(math.pi)} | {normalize("NFKC", n): term for n, term in names.items()}
+    line = " ".join(re.sub("#.*", "", text).replace("^", "**").split())
     try:
-        return _term(ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body, known)
+        return _term(ast.parse(line, mode="eval").body, known)
     except InputError as error:
         raise InputError(f"In {owner}: {error}") from None
     except (SyntaxError, ValueError, OverflowError):

@@ -135,6 +135,14 @@ def _column(s: Solver, y: Floats, j: int, slopes: int) -> None:
 
 
 @routine
+def _keep_sign(s: Solver, y: Floats, later: Floats) -> None:
+    """A spent state may fall a hair under 0, where a power of it has no value."""
+    for i in range(len(s.floor)):
+        if y[i] >= 0 > later[i] > -100 * s.tolerance * s.floor[i]:
+            later[i] = 0.0
+
+
+@routine
 def rosenbrock(s: Solver, y: Floats, h: float) -> None:
     """An L-stable step of order 4. One factorisation serves the states and all their slopes."""
     n, w, trial, spare = s.entry[SIZE], s.work, s.work[TRIAL], s.work[SPARE]
@@ -148,6 +156,7 @@ def rosenbrock(s: Solver, y: Floats, h: float) -> None:
         copy(y, trial)
         for earlier in range(stage):
             add_multiple(trial, _REACH[stage, earlier], w[earlier])
+        _keep_sign(s, y, trial)
         rate(s, trial, own)
         for earlier in range(stage):
             add_multiple(own, _CARRY[stage, earlier] / h, w[earlier])
@@ -160,6 +169,7 @@ def rosenbrock(s: Solver, y: Floats, h: float) -> None:
             _substitute(s.matrix, s.pivots, own[at:])
     for i in range(len(y)):
         w[NEW, i], w[ERROR, i] = trial[i] + w[5, i], w[5, i]
+    _keep_sign(s, y, w[NEW])
 
 
 @routine

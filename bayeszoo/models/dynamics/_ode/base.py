@@ -20,6 +20,7 @@ from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.dynamics._ode import effects
 from bayeszoo.models.dynamics._ode.draws import Draws, reporting
+from bayeszoo.models.dynamics._ode.equations import Equations, differ, probes
 from bayeszoo.models.dynamics._ode.likelihood import drawn, log_density
 from bayeszoo.models.dynamics._ode.problem import Problem
 from bayeszoo.models.dynamics._ode.record import Record
@@ -44,6 +45,24 @@ class ReadingsFit(Fit):
     """New rows go on from the fitted doses and covariates of their experiment, if it is known."""
 
     correlated = True
+
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        # A function is traced now, before any global that it reads can change.
+        self._check_function(self.problem.equations)
+
+    def _check_function(self, equations: Equations) -> None:
+        """Refuse rates that are not the fitted ones, of which the run keeps a few."""
+        if not callable(self.options["rhs"]):
+            return
+        named = equations.states, equations.parameters, equations.conditions
+        found = probes(equations.rates, *named)
+        kept = self.run.setdefault("rates", np.where(np.isnan(found), None, found).tolist())
+        if differ(np.array(kept, float), found):
+            raise InputError(
+                "'rhs' does not give the rates that it gave in the fit: it is another function, or "
+                "a global that it reads has changed."
+            )
 
     @classmethod
     def starts(
@@ -268,7 +287,13 @@ class ReadingsFit(Fit):
             return refit.score(self.data[rows_of(chosen)]).to_numpy()
 
         self.pointwise(self._posterior(1), None)  # which refuses process noise
+        self._check_function(Equations.of(self.options))  # which each refit traces again
         return kfold_with(self, self.units(), without, score, folds, random_seed)
+
+    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+        """See `Fit.lfo`."""
+        self._check_function(Equations.of(self.options))
+        return super().lfo(start, time=time, random_seed=random_seed)
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""

@@ -3,6 +3,7 @@
 import keyword
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -20,11 +21,13 @@ from bayeszoo.inference.odes.terms import (
     Term,
     UntraceableError,
     as_term,
+    evaluated,
     leaf,
     leaves,
     made,
     slopes,
     substituted,
+    switches,
     where,
 )
 from bayeszoo.inference.odes.text import parsed
@@ -76,12 +79,33 @@ def _leaves(kind: str, names: Sequence[str]) -> dict[str, Term]:
     return {name: leaf(kind, name) for name in names}
 
 
+def probes(rates: Sequence[Any] | Function, *given: Mapping[str, Term]) -> np.ndarray:
+    """The rates at a few arbitrary times, states, parameters and covariates; NaN if they fail."""
+    inputs = [TIME, *(term for own in given for term in own.values())]
+    points = 0.5 + np.sin(np.arange(1, 1 + 3 * len(inputs))).reshape(3, -1) ** 2
+    points[:, 0] *= [1, 10, 100]
+    found = np.full((len(points), len(given[0])), np.nan)
+    for point, row in zip(points, found, strict=True):
+        if isinstance(rates, Function):
+            time, *rest = np.split(point, np.cumsum([1, *map(len, given[:2])]))
+            with suppress(Exception), np.errstate(all="ignore"):
+                row[:] = list(rates(time.item(), *rest))
+        else:
+            row[:] = evaluated(rates, dict(zip(inputs, point, strict=True)))
+    return np.where(np.isfinite(found), found, np.nan)
+
+
+def differ(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sets of `probes` are of different rates."""
+    rounding = 1e-12 * (1 + np.abs(np.nan_to_num(first)).max(1, keepdims=True))
+    return bool((np.abs(first - second) > 1e-6 * np.abs(first) + rounding).any())
+
+
 def _traced(function: Function, *given: Mapping[str, Term]) -> tuple[Any, str]:
     """The rates as terms; or else the function itself, and why."""
     try:
         state, params, inputs = (list(own.values()) for own in given)
-        rates = function(TIME, state, params, inputs, object)
-        return [as_term(rate) for rate in rates], ""
+        rates = [as_term(rate) for rate in function(TIME, state, params, inputs, object)]
     except InputError:
         raise
     except Exception as error:  # a call with numbers will tell whether the function is at fault
@@ -89,6 +113,20 @@ def _traced(function: Function, *given: Mapping[str, Term]) -> tuple[Any, str]:
             if isinstance(cause, UntraceableError):
                 return function, str(cause)
         return function, f"tracing it raised {type(error).__name__} ({error})"
+    if differ(probes(rates, *given), probes(function, *given)):
+        return function, "it gives other rates when it is traced than when it is given numbers"
+    return rates, ""
+
+
+def _sentinel(jumps: Sequence[Term]) -> Any:
+    """A rate that jumps with each of these, by an amount of its own.
+
+    A step could pass over a whole pulse and see nothing of it. With this rate beside the others,
+    the error control finds both of the pulse's ends.
+    """
+    sizes = np.sqrt(1 + 8 * (np.arange(len(jumps)) * 0.618034 % 1))
+    steps: list[Any] = [made("sin", own) if own.operation == "floor" else own for own in jumps]
+    return 2 + sum(size * step for size, step in zip(sizes, steps, strict=True))
 
 
 def _chosen(choices: Mapping[int, Any]) -> Any:
@@ -115,6 +153,7 @@ class Equations:
     initial: dict[str, Any]
     black_box: str
     accuracy: tuple[float, float, str]
+    start: float
     spread: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -147,7 +186,8 @@ class Equations:
             known, black_box = {"t": TIME} | constants | quantities, ""
             rates = [parsed(text, known, f"the rate of {name!r}") for name, text in rhs.items()]
         initial = _leaves("initial", names)
-        initial |= {n: parsed(text, constants, f"the initial {n!r}") for n, text in given.items()}
+        known = constants | {f"{n}_0": term for n, term in initial.items() if n not in given}
+        initial |= {n: parsed(text, known, f"the initial {n!r}") for n, text in given.items()}
         if not black_box:
             used = leaves([*rates, *quantities.values(), *initial.values()])
             if idle := [name for name, term in constants.items() if term not in used]:
@@ -155,7 +195,8 @@ class Equations:
         tolerance = options["tolerance"] or (1e-6 if black_box else 1e-8)
         # On a log scale a state matters however small it gets.
         accuracy = tolerance, 1e-12 if options["noise"] == "lognormal" else 1e-6, options["solver"]
-        return cls(states, parameters, conditions, quantities, rates, initial, black_box, accuracy)
+        named = states, parameters, conditions, quantities
+        return cls(*named, rates, initial, black_box, accuracy, options["start"])
 
     @property
     def unknown(self) -> list[str]:
@@ -168,11 +209,23 @@ class Equations:
         return [*self.parameters.values(), *(self.initial[name] for name in self.unknown)]
 
     def _system(self, maps: Maps, more: Sequence[Term], plain: int) -> System:
-        rate = maps.rate
-        if isinstance(rate, Function) or TIME in leaves([*rate, *maps.read]):
-            rate = rate if isinstance(rate, Function) else [*rate, ONE]
-            read = [*maps.read, TIME] if len(maps.read) > 1 else maps.read
-            maps = Maps([*maps.states, TIME], rate, [*maps.begin, AMOUNT], [*maps.dose, TIME], read)
+        if isinstance(maps.rate, Function):
+            maps = maps._replace(states=[*maps.states, TIME], dose=[*maps.dose, TIME])
+            maps = maps._replace(begin=[*maps.begin, AMOUNT])
+        elif TIME in leaves([*maps.rate, *maps.read]):
+            # The state is the time since the start: a short step would be lost beside a year.
+            since = {TIME: made("add", TIME, self.start)}
+            rate, read = substituted(maps.rate, since), substituted(maps.read, since)
+            added = {TIME: ONE}
+            if jumps := switches(rate, TIME, maps.states):
+                added[leaf("sentinel")] = _sentinel(jumps)
+            maps = Maps(
+                [*maps.states, *added],
+                [*rate, *added.values()],
+                [*maps.begin, *[ZERO] * len(added)],
+                [*maps.dose, *added],
+                [*read, *added] if len(read) > 1 else read,
+            )
         conditions = list(self.conditions.values())
         return System.of(
             maps, [*self.free, *more], conditions, plain, self.accuracy, self.black_box

@@ -13,7 +13,7 @@ from bayeszoo.datasets.columns import as_list
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.odes.system import System
-from bayeszoo.inference.odes.terms import as_term
+from bayeszoo.inference.odes.terms import as_term, leaves
 from bayeszoo.models.dynamics._ode.equations import Equations, mapping
 from bayeszoo.models.dynamics._ode.record import Record
 
@@ -115,7 +115,8 @@ class Problem:
         If it were sampled, it would make a funnel with that reading's sd.
         """
         record, initial, spread = self.record, dict(equations.initial), {}
-        for name in (name for name in self.noisy if name in equations.unknown):
+        shared = leaves(term for name, term in initial.items() if name not in equations.unknown)
+        for name in (n for n in self.noisy if n in equations.unknown and initial[n] not in shared):
             read = (record.quantity == self.names.index(name)) & (record.time == self.start)
             if np.isin(record.run, record.run[read]).all():
                 median, sd, positive = self.guesses[f"{name}_0"]

@@ -27,11 +27,13 @@ def planned(problem: Problem, settings: Mapping[str, Any], count: int = 1) -> Re
         raise unknown("covariate or dose column", name, [name for name, *_ in known])
     for name in problem.equations.conditions.keys() - settings.keys():
         raise InputError(f"A new experiment needs a value of the covariate {name!r}.")
+    for name in (name for name, *_ in known if name not in settings):
+        raise InputError(
+            f"A new experiment needs its dose {name!r}, if only 0; or else name a fitted one."
+        )
     runs = len(fitted.labels) + np.arange(count)
     events = [
-        events_of(runs, problem.start, kind, which, settings[name])
-        for name, kind, which in known
-        if name in settings
+        events_of(runs, problem.start, kind, which, settings[name]) for name, kind, which in known
     ]
     labels = [*fitted.labels, *["new"] * count]
     return fitted._replace(labels=labels, events=np.vstack([NO_EVENTS, *events]))
