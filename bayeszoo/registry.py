@@ -140,8 +140,8 @@ def register(
         Returns `(data, options)` for `bayeszoo.example`.
     resolve
         Maps `(data, options)` to the data that the model uses, and options with every automatic
-        choice made. These are what is built, refitted and saved. It gets `priors` too, if it
-        has such a parameter.
+        choice made. These are what is built, refitted and saved. It gets `priors` too, and the
+        data as they were given as `source`, if it has such parameters.
     methods
         Closed forms and approximations, by the name that `fit(method=...)` takes. The defaults
         of their settings must be literals, since a fit records them as text.

@@ -30,8 +30,9 @@ class Recipe:
         options = entry.complete(options)
         table = as_table(entry.written(data), named_columns(options), label_columns(options))
         if entry.resolve:
-            asks = "priors" in signature(entry.resolve).parameters
-            table, options = entry.resolve(table, options, **({"priors": priors} if asks else {}))
+            asked, offered = signature(entry.resolve).parameters, {"priors": priors, "source": data}
+            extras = {key: value for key, value in offered.items() if key in asked}
+            table, options = entry.resolve(table, options, **extras)
         return cls(entry, table.copy(deep=False), options, priors or {})
 
     def build(self) -> pm.Model:
