@@ -222,6 +222,10 @@ def magnitudes(table):
     ("change", "options", "message"),
     [
         (lambda t: t.assign(temperature=t["temperature"] - 273.15), {}, "kelvins.*row 0"),
+        (lambda t: t.assign(temperature=t["temperature"] - 100), {}, "kelvins.*row 0 has 65"),
+        (lambda t: t, {"reference": 25}, "'reference' must be in kelvins"),
+        (lambda t: t.assign(Hz=600 * t["ppm"]), {"shift": "Hz"}, "give axis='Hz'"),
+        (lambda t: t, {"shift": "ppm", "axis": "Hz"}, "give axis='ppm'"),
         (lambda t: t, {"frequency": None}, "need the spectrometer's `frequency`"),
         (lambda t: t, {"frequency": 6e8}, "must be in MHz"),
         (magnitudes, {}, "magnitude spectra"),
@@ -245,9 +249,32 @@ def test_bad_input_is_refused(change, options, message):
         resolved(change(ring_flip([165, 185, 215])), **options)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        ring_flip([195, 215]),
+        ring_flip([165, 185], imbalance=4, noise=0.1, random_seed=1),
+        ring_flip([175], imbalance=-6, noise=0.3, random_seed=3),
+    ],
+    ids=["fast", "a small site broadened away", "a peak of noise"],
+)
+def test_populations_need_both_lines(table):
+    with pytest.raises(bz.InputError, match=r"only one line.*populations='equal'"):
+        resolved(table)
+
+
+@pytest.mark.parametrize("name", ["phase", "log_noise", "log_width"])
+def test_a_spectrums_own_terms_take_no_prior(name):
+    with pytest.raises(bz.InputError, match=f"its own {name!r}"):
+        bz.build("nmr_exchange", ring_flip(), frequency=600, priors={name: 0})
+
+
 def test_doubts_are_voiced():
-    with pytest.warns(InputWarning, match="only splitting.2 / rate.*taken to be equal"):
-        assert resolved(ring_flip([195, 205, 225])).options["populations"] == "equal"
+    with pytest.warns(InputWarning, match="only splitting.2 / rate"):
+        resolved(ring_flip([195, 205, 225]), populations="equal")
+    with pytest.warns(InputWarning, match="none is above 140"):
+        table = pd.DataFrame({"temperature": [90, 140], "rate": [7, 220]})
+        resolved(table, measured="rates", frequency=None)
     with pytest.warns(InputWarning, match="span only 10 K"):
         resolved(ring_flip([175, 185]))
     with pytest.warns(InputWarning, match="J-coupled"):
@@ -260,21 +287,32 @@ def test_doubts_are_voiced():
 
 @pytest.mark.slow
 @short_runs
-@pytest.mark.filterwarnings("ignore:Even the coldest")
 def test_intervals_are_calibrated():
     rng, ranks = np.random.default_rng(0), []
-    while len(ranks) < 12:
+    for _ in range(14):
         keys = "barrier", "entropy", "imbalance", "thermometer"
-        truth = dict(zip(keys, rng.normal([37, 0, 0, 0], [1, 40, 1.5, 1]), strict=True))
+        truth = dict(zip(keys, rng.normal([37, 0, 0, 0], [1, 40, 2, 1]), strict=True))
         table = ring_flip(**truth, noise=0.1, random_seed=rng)
-        if resolved(table).options["populations"] == "equal":
-            continue  # no spectrum shows both lines; a choice by the data keeps ranks uniform
-        fit = bz.fit("nmr_exchange", table, frequency=600, reference=185, **SHORT)
+        try:
+            fit = bz.fit("nmr_exchange", table, frequency=600, reference=185, **SHORT)
+        except bz.InputError:
+            continue  # a user would be refused too, and a choice by the data keeps ranks uniform
         found = fit.quantities()
         assert fit.diagnose().max_rhat < 1.05
         ranks.append([(found[key] < truth[key]).mean() for key in keys[:3]])
+    assert len(ranks) >= 10
     assert all(stats.kstest(own, "uniform").pvalue > 0.01 for own in np.transpose(ranks))
     assert 0.77 < np.mean(abs(np.array(ranks) - 0.5) < 0.445) < 1
+
+
+@pytest.mark.slow
+@short_runs
+@pytest.mark.parametrize(("imbalance", "noise"), [(-5, 0.05), (3, 0.1)])
+def test_a_small_site_that_shows(imbalance, noise):
+    table = ring_flip(imbalance=imbalance, noise=noise, random_seed=1)
+    fit = bz.fit("nmr_exchange", table, frequency=600, reference=185, **SHORT)
+    assert fit.diagnose().max_rhat < 1.05
+    assert within(fit, {"barrier": 37, "imbalance": imbalance, "entropy": 0})
 
 
 @pytest.mark.slow

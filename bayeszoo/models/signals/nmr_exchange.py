@@ -105,7 +105,7 @@ def nmr_exchange(
     outcome: str | None = None,
     axis: Literal["ppm", "Hz"] = "ppm",
     window: Sequence[float] | None = None,
-    populations: Literal["auto", "fitted", "equal"] = "auto",
+    populations: Literal["fitted", "equal"] = "fitted",
     law: Literal["eyring", "arrhenius"] = "eyring",
     splitting: float | None = None,
     width: float | None = None,
@@ -141,12 +141,12 @@ def nmr_exchange(
     window
         The two shifts between which to fit. It should hold both lines, their tails and no others.
     populations
-        "equal" is for sites that are alike by symmetry. "auto" fits them if the coldest spectrum
-        shows both lines.
+        "equal" is for sites that are alike by symmetry. To be "fitted", both lines must show in
+        the coldest spectrum.
     law
         Either is stated by its barrier and entropy at the reference temperature.
     splitting
-        A guess in Hz, for when no spectrum shows both lines. It is taken as good to 30%.
+        A guess in Hz, for equal sites whose lines have merged. It is taken as good to 30%.
     width
         A guess of the natural width at half height: 2 Hz by default, or 1 times the `widths`.
     widths

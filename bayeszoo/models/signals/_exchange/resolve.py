@@ -1,5 +1,6 @@
 """From the user's table and options to checked spectra, rates or coalescence points."""
 
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -19,7 +20,10 @@ NARROW = 20.0
 
 _OUTCOMES = {"spectra": "intensity", "rates": "rate", "coalescence": "splitting"}
 _OF_SPECTRA = ("frequency", "window", "splitting", "width", "widths")
-_COLDEST = 77.0  # K; no solution is liquid below it, so lower readings are likely to be Celsius
+_COLDEST = 77.0  # K; no solution is liquid below it, so lower readings are Celsius
+_KELVINS = f"in kelvins, from {_COLDEST:g} up (add 273.15 to Celsius)"
+_COLD = 150.0  # K; few series stay below it
+_OWN = ("rate_and_width", "log_rate", "log_width", "own_centre", "phase", "log_noise")
 
 
 def check_kelvins(values: Any) -> np.ndarray:
@@ -43,8 +47,10 @@ def checked(table: pd.DataFrame, options: Mapping[str, Any], outcomes: bool = Tr
     found = {name: complete_numbers(table, name) for name in names.values()}
     for key, name in names.items():
         signed = key == "shift" or (key == "outcome" and spectral)
-        if not signed and (low := found[name] <= 0).any():
-            rule = "in kelvins (add 273.15 to Celsius)" if key == "temperature" else "positive"
+        low, rule = found[name] <= 0, "positive"
+        if key == "temperature":
+            low, rule = found[name] < _COLDEST, _KELVINS
+        if not signed and low.any():
             cell = first_row(low, column(table, name))
             raise InputError(f"Column {name!r} must be {rule}, but {cell}.")
     return pd.DataFrame(found, table.index)
@@ -126,6 +132,13 @@ def _review(spectra: Spectra, survey: Survey, options: Mapping[str, Any]) -> Non
                 f"The spectrum at {spectra.temperature[i]:g} K shows no line above its noise; "
                 "check the window, or leave that spectrum out."
             )
+    if not survey.resolved and options["populations"] == "fitted":
+        raise InputError(
+            f"Even the coldest spectrum, at {spectra.temperature[0]:g} K, shows only one line "
+            "clearly. Fast exchange looks the same as slow exchange with a small, broad site, and "
+            "their barriers differ widely. Add a colder spectrum that shows both lines, or give "
+            "populations='equal' if the sites are alike by symmetry."
+        )
     if poor:
         listed = ", ".join(poor[:5]) + ", ..." * (len(poor) > 5)
         notify(
@@ -137,8 +150,6 @@ def _review(spectra: Spectra, survey: Survey, options: Mapping[str, Any]) -> Non
         notify(
             "Even the coldest spectrum shows one line. Fast exchange tells only splitting^2 / "
             "rate, so the barrier leans on the splitting's prior; give `splitting` if it is known."
-            + " The populations are taken to be equal, and if one is small the barrier is wrong."
-            * (options["populations"] == "auto")
         )
 
 
@@ -151,6 +162,11 @@ def _spectral_options(options: Options) -> Options:
         )
     if (options["frequency"] or 0) > 1e4:
         raise InputError(f"Option 'frequency' must be in MHz, not {options['frequency']:g}.")
+    other = "Hz" if options["axis"] == "ppm" else "ppm"
+    if other.lower() in re.findall("[a-z]+", str(options["shift"]).lower()):
+        raise InputError(
+            f"Column {options['shift']!r} would be read in {options['axis']}; give axis={other!r}."
+        )
     if (window := options["window"]) is not None:
         ends = as_list(window)
         if len(ends) != 2 or not all(isinstance(e, Real) and np.isfinite(float(e)) for e in ends):
@@ -164,13 +180,20 @@ def _spectral_options(options: Options) -> Options:
     }
 
 
-def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+def resolve(table: pd.DataFrame, options: Options, priors: Any) -> tuple[pd.DataFrame, Options]:
     """The checked columns, and the options with the reference temperature chosen."""
+    if isinstance(priors, Mapping) and (own := [name for name in _OWN if name in priors]):
+        raise InputError(
+            f"Each spectrum draws its own {own[0]!r}, a new one too, so that takes no prior; set "
+            "'phase_sd', 'shim_sd', 'wander' or 'temperature_sd' instead."
+        )
     measured = options["measured"]
     options = options | {"outcome": options["outcome"] or _OUTCOMES[measured]}
     for name in ("frequency", "splitting", "width", "reference"):
         if options[name] is not None:
             check_positive(name, options[name])
+    if (options["reference"] or _COLDEST) < _COLDEST:
+        raise InputError(f"Option 'reference' must be {_KELVINS}, not {options['reference']:g}.")
     if measured == "spectra":
         options = _spectral_options(options)
     elif unused := [name for name in _OF_SPECTRA if options[name] is not None]:
@@ -184,14 +207,12 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
         spectra = Spectra.of(table := windowed(table, options), options)
         _review(spectra, survey := Survey.of(spectra, options), options)
         middle = survey.broadest
-        if options["populations"] == "auto":
-            options |= {"populations": "fitted" if survey.resolved else "equal"}
     else:
         middle = float(kelvin.median())
     if measured == "coalescence":
         notify("The coalescence formula holds only for two equally populated, uncoupled sites.")
-    if kelvin.min() < _COLDEST:
-        notify(f"The temperatures are read as kelvins, though one is only {kelvin.min():g}.")
+    if kelvin.max() <= _COLD:
+        notify(f"The temperatures are read as kelvins, though none is above {kelvin.max():g}.")
     if (span := np.ptp(kelvin)) < NARROW:
         notify(
             f"The temperatures span only {span:g} K, so the entropy, the enthalpy and any "

@@ -12,6 +12,7 @@ from bayeszoo.inference.exchange import ramp_over
 from bayeszoo.models.signals._exchange.laws import coalescing_rate
 
 _UNSEEN_SPLITTING = 50.0  # Hz, about 0.1 ppm of protons
+_CLEAR = 25.0  # a chi-square, past what the best of several peaks of noise reaches
 _LAST: dict[tuple[Any, ...], Any] = {}
 
 
@@ -128,6 +129,17 @@ def _coldest(
     return min(fits, key=lambda fit: fit.cost)
 
 
+def _second_line(v: np.ndarray, y: np.ndarray, sketch: Sketch) -> float:
+    """The chi-square by which a sketch beats a single line, allowing for smooth noise."""
+    (top, *_), _, breadth = _peaks(v, y)
+    start = np.array([25, top, np.log(breadth), 0, 0])  # so fast that one line is left
+    single = refined(v, y, start, start[:3], np.array([1, np.ptp(v), 2])).residual
+    residual = sketch.residual
+    lagged = signal.correlate(residual, residual)[len(v) - 1 :] / len(v)
+    variance = 2 * lagged[: max(np.argmax(lagged < 0), 1)].sum() - lagged[0]
+    return (single @ single - residual @ residual) / variance
+
+
 def sketched(v: np.ndarray, y: np.ndarray, width: float, splitting: float, share: float) -> Sketch:
     """A fit of the rate, centre and width, from the best of a grid."""
     top, fixed = _peaks(v, y)[0][0], np.log([width, splitting, share / (1 - share)])
@@ -163,6 +175,7 @@ class Survey(NamedTuple):
     imbalance: float
     fast: np.ndarray  # whether each spectrum's lines have merged
     broadest: float  # the temperature nearest to coalescence
+    resolved: bool  # whether the coldest spectrum shows both lines above its noise
 
     @classmethod
     def of(cls, spectra: Spectra, options: Mapping[str, Any]) -> Self:
@@ -184,12 +197,8 @@ class Survey(NamedTuple):
             sketches.append(sketched(*spectra.one(i), widths[i], splitting, shares[i]))
         past = [sketch.terms[0] for sketch in sketches] - np.log(coalescing_rate(splitting, shares))
         broadest = float(kelvin[np.argmin(np.abs(past))])
-        return cls(sketches, splitting, -GAS * kelvin[0] * log_odds, past > 0, broadest)
-
-    @property
-    def resolved(self) -> bool:
-        """Whether the coldest spectrum shows both lines."""
-        return not self.fast[0]
+        resolved = bool(past[0] <= 0 and _second_line(*spectra.one(0), sketches[0]) > _CLEAR)
+        return cls(sketches, splitting, -GAS * kelvin[0] * log_odds, past > 0, broadest, resolved)
 
     @property
     def own(self) -> np.ndarray:
