@@ -1,3 +1,6 @@
+import struct
+import zlib
+from dataclasses import replace
 from importlib.resources import files
 
 import numpy as np
@@ -106,7 +109,8 @@ def test_every_form_of_an_image_reads_alike(tmp_path):
     grey = dead_leaves(128)[:100]
     turned = Image.Exif()
     turned[0x0112] = 6
-    Image.fromarray(np.rot90(grey)).save(tmp_path / "turned.png", exif=turned)
+    for name in ("turned.png", "turned.tif"):
+        Image.fromarray(np.rot90(grey)).save(tmp_path / name, exif=turned)
     Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
     Image.fromarray(grey).convert("P").save(tmp_path / "palette.gif")
     Image.fromarray(grey).convert("CMYK").save(tmp_path / "ink.tif")
@@ -124,6 +128,7 @@ def test_every_form_of_an_image_reads_alike(tmp_path):
         (np.eye(95, 200, dtype=np.uint8), None, "200 x 95 pixels.*never resized"),
         (np.broadcast_to(np.uint8(0), (7000, 7000)), None, "at most 40,000,000"),
         (np.eye(96), None, "range is unknown"),
+        (4095 * np.eye(96, dtype=np.uint16), None, "as 12-bit data would be"),
         (255 * np.eye(96), 1, "between 0 and 1"),
         (np.full((96, 96), np.nan), 1, "between 0 and 1"),
         (np.zeros((3, 96, 96), np.uint8), None, "must be shaped"),
@@ -137,6 +142,33 @@ def test_bad_images_are_refused(image, white, message):
         luminance(image, white)
 
 
+def test_truncated_files_are_refused(tmp_path):
+    Image.fromarray(dead_leaves()).save(path := tmp_path / "half.jpg")
+    path.write_bytes(path.read_bytes()[:1000])
+    with Image.open(path) as opened:
+        for form in (path, opened):
+            with pytest.raises(bz.InputError, match=r"cannot be read.*truncated"):
+                luminance(form)
+
+
+def test_deep_colour_is_read_unless_its_top_bits_are_empty(tmp_path):
+    def written(grey):
+        """As a PNG of 16 bits a colour, which Pillow cannot write."""
+        lines = b"".join(b"\0" + line.repeat(3).astype(">u2").tobytes() for line in grey)
+        header = b"IHDR" + struct.pack(">IIBBBBB", *grey.shape, 16, 2, 0, 0, 0)
+        chunks = [
+            struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+            for chunk in (header, b"IDAT" + zlib.compress(lines), b"IEND")
+        ]
+        (path := tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+        return path
+
+    grey = dead_leaves().astype(int)
+    assert np.array_equal(luminance(written(257 * grey)), grey)
+    with pytest.raises(bz.InputError, match="reads the top 8"):
+        luminance(written(16 * grey), white=4095)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -148,6 +180,7 @@ def test_bad_images_are_refused(image, white, message):
         (lambda t: t.assign(distortion="blur"), {}, "from 2 to 30 kinds"),
         (lambda t: t.assign(se=-1), {"sd": "se"}, "between 0 and half"),
         (lambda t: t, {"columns": ["score"]}, "named by two options"),
+        (lambda t: t, {"priors": {"scene_effect": 0}}, "set 'scene_sd' instead"),
         (lambda t: t[:5], {}, "from 10 to 20,000 images"),
         (lambda t: t.iloc[:, :4], {}, "no column 'image'"),
         (lambda t: t.iloc[:, :4].assign(image="absent.png"), {}, "row 0 .'absent.png'. is not"),
@@ -171,6 +204,22 @@ def test_files_few_scenes_and_extreme_scores(tmp_path):
         path.unlink()
     assert recipe.build()["outcome"].get_value()[0] == 99.5
     assert recipe.data.loc[3, list(FEATURES)].tolist() == list(features(table["image"][3]).round(5))
+
+
+@pytest.mark.filterwarnings("ignore:With only 2 scenes")
+def test_paths_are_sought_beside_their_table(fit, tmp_path, monkeypatch):
+    table, folder = scenes(2, 96, 2), tmp_path / "study"
+    names, expected = [f"{row}.png" for row in table.index], fit.features(table)
+    folder.mkdir()
+    for name, image in zip(names, table["image"], strict=True):
+        Image.fromarray(image).save((tmp_path if name == "1.png" else folder) / name)
+    Image.fromarray(dead_leaves()).save(tmp_path / "0.png")  # a namesake, which must not be read
+    table.assign(image=names).to_csv(folder / "scores.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    data = Recipe.of("image_quality", "study/scores.csv", None, OPTIONS).data
+    for found in (data[list(FEATURES)], *map(fit.features, ["study/scores.csv", data["image"]])):
+        assert np.array_equal(found, expected)
+    assert np.array_equal(fit.features(data["image"].to_numpy()), expected)
 
 
 def test_smooth_terms_are_a_gaussian_process_and_level_beyond_the_data():
@@ -237,6 +286,15 @@ def test_a_new_scenes_images_share_its_effect(fit):
     drawn = wide.predict(rows, random_seed=0)["score"].to_numpy().reshape(-1, 3)
     assert np.corrcoef(drawn.T)[0, 1] > 0.6
     assert abs(np.corrcoef(drawn.T)[0, 2]) < 0.15
+
+
+def test_stated_errors_widen_the_intervals_of_given_scores(fit):
+    recipe = replace(fit.recipe, options=fit.options | {"sd": "se"})
+    stated, rows = type(fit)(recipe, fit.model, fit.idata, fit.run), fit.data.iloc[[5, 5]]
+    drawn = stated.predict(rows.assign(se=[0, 10]), random_seed=0)["score"]
+    assert np.diff(drawn.var(("chain", "draw"))) == pytest.approx(100, rel=0.2)
+    missed = rows.assign(score=fit.assess(rows)["high"] + 3, content="new")
+    assert stated.evaluate(missed.assign(se=[0, 15])).loc["all", "coverage"] == 0.5
 
 
 @pytest.mark.slow

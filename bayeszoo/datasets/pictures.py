@@ -14,6 +14,7 @@ LEAST_SIDE, MOST_PIXELS = 96, 40_000_000
 
 _WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _WHITES = {("b", 1): 1, ("u", 1): 255, ("u", 2): 65535}
+_DIM = 1 / 4  # of white; data of 14 bits or fewer, stored in 16, stay below it
 
 
 def _check_size(height: int, width: int, name: str) -> None:
@@ -29,21 +30,32 @@ def _pixels(image: Image.Image, name: str) -> np.ndarray:
     _check_size(image.height, image.width, name)
     if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # a camera's JPEG and preview
         raise InputError(f"{name} holds several frames; pass one of them as an array.")
+    halved = image.mode[0] != "I" and ";16" in str(getattr(image, "tile", ""))
     image = ImageOps.exif_transpose(image)
+    if halved and np.max(image.convert("RGB")) < 256 * _DIM:
+        raise InputError(
+            f"{name} has 16 bits a colour, of which Pillow reads the top 8, and those are nearly "
+            "black; pass it as an array, with the value of `white`."
+        )
     plain = image.mode in ("1", "L", "RGB") and not image.has_transparency_data
     return np.asarray(image if plain or image.mode[0] in "IF" else image.convert("RGBA"))
 
 
-def _read(path: Path, name: str) -> np.ndarray:
-    if not os.path.isfile(path):  # noqa: PTH113, as it also takes names that no file can have
+def _read(source: Path | Image.Image, name: str) -> np.ndarray:
+    if isinstance(source, Path) and not os.path.isfile(source):  # noqa: PTH113, for any name
         raise InputError(f"{name} is not a file.")
     try:
+        if isinstance(source, Image.Image):
+            return _pixels(source, name)
         quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-        with quiet, Image.open(path) as image:
+        # Given a name, Pillow maps the file into memory, which scrambles a turned TIFF.
+        with quiet, source.open("rb") as file, Image.open(file) as image:
             return _pixels(image, name)
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{name} cannot be read, as it is in no format of Pillow's.") from None
+    except Exception as error:  # each format's reader has errors of its own
         raise InputError(f"{name} cannot be read ({str(error).rstrip('.')}).") from None
 
 
@@ -57,7 +69,7 @@ def luminance(image: Any, white: float | None = None, name: str = "The image") -
         name = f"{name} ({os.fspath(image)!r})"
         image = _read(Path(image).expanduser(), name)
     elif isinstance(image, Image.Image):
-        image = _pixels(image, name)
+        image = _read(image, name)
     if not isinstance(image, np.ndarray) or image.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a path or an array of numbers, not {image!r:.40}.")
     if image.ndim not in (2, 3) or np.atleast_3d(image).shape[2] not in (1, 2, 3, 4):
@@ -76,6 +88,11 @@ def luminance(image: Any, white: float | None = None, name: str = "The image") -
         )
     pixels = np.atleast_3d(image).astype(np.float32) / np.float32(top)
     grey = pixels[..., :3] @ _WEIGHTS if pixels.shape[2] > 2 else pixels[..., 0]
+    if top == 65535 and white is None and grey.max() < _DIM:
+        raise InputError(
+            f"{name} has 16 bits but is nearly black, as 12-bit data would be; give the value of "
+            "`white`, such as 4095, or 65535 if it is truly so dark."
+        )
     if pixels.shape[2] in (2, 4):
         grey = 1 - pixels[..., -1] * (1 - grey)
     # Rounding is all that the finest scale of a blurred image holds, so all depths get the same.

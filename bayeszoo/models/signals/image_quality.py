@@ -81,7 +81,8 @@ def image_quality(
     better
         Which scores mean better quality.
     image
-        The column of paths, or of arrays. It is not read if the table has our features already.
+        The column of arrays or paths, which are sought beside a table's file and then from the
+        working directory. It is not read if the table has our features already.
     outcome
         The column of scores.
     content

@@ -35,13 +35,19 @@ class Experts(NamedTuple):
         return special.log_softmax(self.gate_intercept[:, None] + z @ self.gate, axis=-1)
 
     def predicted(
-        self, z: np.ndarray, waves: np.ndarray, effect: np.ndarray, rng: np.random.Generator
+        self,
+        z: np.ndarray,
+        waves: np.ndarray,
+        error: float,
+        effect: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For one image, with its scene's `effect`, by draw: a score, its mean, and the chances."""
         means = _mean(self.eta(z[None], waves[None])[:, 0] + effect[:, None])
         chances, draws = np.exp(self.log_chances(z[None])[:, 0]), np.arange(len(effect))
         kind = (chances.cumsum(1)[:, :-1] < rng.random((len(draws), 1))).sum(1)
-        mean, precision = means[draws, kind], self.precision[draws, kind]
+        mean = means[draws, kind]
+        precision = concentration(self.precision[draws, kind], mean, error)
         score = rng.beta(precision * mean, precision * (1 - mean))
         return score, np.vecdot(chances, means), chances
 

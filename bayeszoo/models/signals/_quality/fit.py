@@ -81,8 +81,6 @@ class QualityFit(Fit):
         alone = np.zeros((count, len(self._scaling.least), 1)), np.zeros((count, 1))
         found = dict(zip(("gate", "gate_intercept"), alone, strict=True))
         found |= dict(zip(names, values, strict=True))
-        if "scene_sd" not in found:
-            raise InputError("With its `scene_effect` replaced, the model has no new scenes.")
         return Experts(**found)
 
     @cached_property
@@ -118,14 +116,15 @@ class QualityFit(Fit):
                     f"{some(self.options['columns'])}."
                 )
         elif single or isinstance(rows, Image.Image | np.ndarray | list | tuple | pd.Series):
-            given = list(rows) if isinstance(rows, list | tuple | pd.Series) else [rows]
+            listed = isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1
+            given = list(rows) if listed else [rows]
             cells = np.fromiter(given, object, len(given))
             paths = all(isinstance(cell, str | os.PathLike) for cell in given)
             index = [os.fspath(cell) for cell in given] if paths else None
             rows = pd.DataFrame(
                 {self.options["image"]: cells}, rows.index if isinstance(rows, pd.Series) else index
             )
-        return super().new_rows(rows)
+        return resolve.located(super().new_rows(rows), self.options["image"], rows)
 
     def features(self, images: Any) -> pd.DataFrame:
         """What the model sees of each image. Any verb takes these columns in place of images."""
@@ -137,12 +136,22 @@ class QualityFit(Fit):
         Further columns give the chance of each distortion, and mark as `unfamiliar` an image with
         a feature well outside the training range, whose interval is not to be trusted.
         """
-        table, experts = self.features(images), self._experts
+        table = self.features(images)
+        return self._assessed(table, np.zeros(len(table)))
+
+    def _errors(self, rows: pd.DataFrame) -> np.ndarray:
+        """Any that are stated for the scores, as shares of the scale."""
+        if self.options["sd"] not in rows:
+            return np.zeros(len(rows))
+        return resolve.stated_errors(rows, self.options) / np.ptp(self.options["scale"])
+
+    def _assessed(self, table: pd.DataFrame, errors: np.ndarray) -> pd.DataFrame:
+        experts = self._experts
         effect = experts.scene_sd * self._rng(1).standard_normal(len(experts.scene_sd))
         rows = []
-        for z, waves in zip(*self._scaling.columns(table.to_numpy()), strict=True):
+        for z, waves, error in zip(*self._scaling.columns(table.to_numpy()), errors, strict=True):
             # The same random numbers for each, so that a result does not depend on its company.
-            scores, means, chances = experts.predicted(z, waves, effect, self._rng(2))
+            scores, means, chances = experts.predicted(z, waves, error, effect, self._rng(2))
             ends = self._on_scale(np.array([means.mean(), *band(scores).values()]))
             rows.append([*ends, *chances.mean(0)])
         names = ["score", "low", "high", *(f"p_{kind}" for kind in self.distortions)]
@@ -156,7 +165,8 @@ class QualityFit(Fit):
         """Scores by (draw, image), given each image's draws of its scene's effect."""
         columns = self._scaling.columns(self.features(table).to_numpy())
         drawn = [
-            self._experts.predicted(*own, rng)[0] for own in zip(*columns, effects, strict=True)
+            self._experts.predicted(z, waves, error, effect, rng)[0]
+            for z, waves, error, effect in zip(*columns, self._errors(table), effects, strict=True)
         ]
         return self._on_scale(np.column_stack(drawn))
 
@@ -164,7 +174,7 @@ class QualityFit(Fit):
         """Draws of each image's score, with its kind of distortion unknown.
 
         A fitted scene keeps its effect, and the images of any other share a new one. Without a
-        content column, each image is a new scene.
+        content column, each image is a new scene. Stated errors widen the draws.
         """
         table, rng = self.data if rows is None else self.new_rows(rows), generator(random_seed)
         units.check_size("The predictions", self.idata["posterior"].to_dataset(), 3 * len(table))
@@ -215,13 +225,13 @@ class QualityFit(Fit):
         return xr.DataArray(scores.reshape(len(tops), -1), coords, list(coords), name="score")
 
     def _against(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The assessments, after each row's labels and observed score."""
+        """Each row's labels and observed score, then an assessment that allows for its error."""
         names = {key: self.options[key] for key in ("content", "distortion")}
         given = {
             key: column(table, name).to_numpy() for key, name in names.items() if name in table
         }
         given["observed"] = resolve.scores(table, self.options)
-        found = self.assess(table)
+        found = self._assessed(self.features(table), self._errors(table))
         return found.assign(**given)[[*given, *found]]
 
     def held_out(self, folds: int = 5, *, random_seed: Any = 0) -> pd.DataFrame:

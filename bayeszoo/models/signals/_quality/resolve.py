@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ import pandas as pd
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import (
     as_list,
-    as_table,
     check_names,
     check_varies,
     column,
@@ -21,6 +21,7 @@ from bayeszoo.datasets.columns import (
 )
 from bayeszoo.datasets.pictures import luminance
 from bayeszoo.errors import InputError, check_count, check_positive, notify
+from bayeszoo.models.signals._quality.design import Scaling
 from bayeszoo.models.signals._quality.features import FEATURES, features
 from bayeszoo.registry import Options
 
@@ -30,6 +31,7 @@ LEAST_IMAGES, FEW_SCENES = 10, 10
 MARGIN = 0.005
 """Scores are kept this share of the scale from its ends, where a Beta has no density."""
 
+_FIXED = ("scene_effect", "scene_of", "z", "waves", "error", *Scaling._fields)
 _SEEN: dict[tuple[Any, ...], np.ndarray] = {}
 
 
@@ -41,6 +43,18 @@ def features_of(image: Any, white: float | None, name: str) -> np.ndarray:
             _SEEN.clear()
         _SEEN[key] = features(grey).round(5)  # which a text file keeps exactly
     return _SEEN[key]
+
+
+def located(table: pd.DataFrame, name: str, source: Any) -> pd.DataFrame:
+    """If the table's `source` is a file, with the paths of images beside it made whole."""
+    if not isinstance(source, str | os.PathLike) or name not in table:
+        return table
+
+    def whole(cell: Any) -> Any:
+        beside = Path(source).parent / cell if isinstance(cell, str) else ""
+        return os.fspath(beside) if os.path.isfile(beside) else cell  # noqa: PTH113
+
+    return table.assign(**{name: column(table, name).map(whole)})
 
 
 def feature_names(options: Mapping[str, Any]) -> list[Any]:
@@ -112,9 +126,14 @@ def _checked(options: Options) -> Options:
     return options | {"scale": np.array(ends, float).tolist(), "columns": columns}
 
 
-def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+def resolve(
+    table: pd.DataFrame, options: Options, priors: Any, source: Any
+) -> tuple[pd.DataFrame, Options]:
     """A table with the features in place of the images, of which only the paths are kept."""
-    options, table = _checked(options), as_table(table)
+    if isinstance(priors, Mapping) and (fixed := [name for name in _FIXED if name in priors]):
+        hint = "; set 'scene_sd' instead" * (fixed[0] == "scene_effect")
+        raise InputError(f"New images have their own {fixed[0]!r}, so that takes no prior{hint}.")
+    options, table = _checked(options), located(table, options["image"], source)
     if not LEAST_IMAGES <= len(table) <= MOST_IMAGES:
         raise InputError(
             f"A fit takes from {LEAST_IMAGES} to {MOST_IMAGES:,} images, not {len(table):,}."
