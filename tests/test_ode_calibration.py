@@ -94,6 +94,13 @@ def test_a_branch_on_the_state_points_to_dram():
         fit(SHORT, **DECAY | function(branching))
 
 
+def test_a_parameter_that_only_places_a_jump_points_to_dram():
+    options = DECAY | {"parameters": {"k": 0.5, "lag": 1}}
+    with pytest.raises(bz.InputError, match=r"no gradient in 'lag'.*method='dram'"):
+        fit(SHORT, **options | {"rhs": {"y": "-k*y if t > lag else 0"}})
+    assert not problem_of(SHORT, **options | {"rhs": {"y": "-k*max(t - lag, 0)"}}).system.switching
+
+
 def test_a_row_with_no_reading_is_named():
     with pytest.warns(bz.InputWarning, match="no reading in 1 of the rows: 1"):
         bz.build(NAME, SHORT.assign(y=[1, None, 1]), **DECAY)
@@ -190,7 +197,7 @@ def test_a_fit_keeps_to_the_function_as_it_was(tmp_path):
 
     speed = 1
     (own := decay_fit(0, **function(rhs))).save(tmp_path / "fit.nc")
-    assert bz.load(tmp_path / "fit.nc", rhs=rhs).run == own.run
+    assert bz.load(tmp_path / "fit.nc", rhs=rhs).run["rates"] == own.run["rates"]
     speed = 2
     assert own.trajectories([2]).mean().item() == pytest.approx(np.exp(-1))
     for again in (own.kfold, own.lfo, lambda: bz.load(tmp_path / "fit.nc", rhs=rhs)):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytensor
 import pytest
-from scipy import stats
+from scipy import special, stats
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
@@ -17,7 +17,7 @@ import bayeszoo as bz
 from bayeszoo.datasets.dynamical import PREDATION
 from bayeszoo.inference.kernels.odes.course import course
 from bayeszoo.inference.odes import machine
-from bayeszoo.inference.odes.terms import evaluated, is_affine, leaf
+from bayeszoo.inference.odes.terms import OPERATIONS, evaluated, is_affine, leaf, made
 from bayeszoo.inference.odes.text import parsed
 from bayeszoo.models.dynamics._ode.likelihood import log_density, noise, quantile
 from tests.odes import CHAIN, DECAY, ROBERTSON, problem_of, table
@@ -175,6 +175,16 @@ def test_every_function_and_its_slope(text):
 
     assert solve(problem, [0.5])[:, 0] == pytest.approx(by_scipy(rates, [0], [0.5, 1]), rel=1e-6)
     check_slopes(problem, [0.5])
+
+
+@pytest.mark.parametrize("name", sorted(OPERATIONS))
+def test_each_operation_is_numpys(name):
+    theirs = special.expit if name == "expit" else getattr(np, name)
+    inputs = [leaf(i) for i in range(getattr(theirs, "nin", 3))]
+    values = np.random.default_rng(0).choice([-2.5, -0.5, 0, 0.7, 2], (len(inputs), 100))
+    (ours,) = evaluated([made(name, *inputs)], dict(zip(inputs, values, strict=True)))
+    with np.errstate(all="ignore"):
+        assert ours == pytest.approx(1.0 * theirs(*values), nan_ok=True)
 
 
 def test_text_means_what_it_says():

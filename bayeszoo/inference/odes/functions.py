@@ -27,7 +27,10 @@ def named_array(kind: str, names: Sequence[str]) -> Callable[..., Any]:
         def absent(_: Any, name: str) -> Any:
             raise AttributeError(name) if name.startswith("_") else unknown(kind, name, names)
 
-        members: dict[str, Any] = {n: property(lambda a, i=i: item(a, i)) for n, i in place.items()}
+        def getter(i: int) -> property:
+            return property(lambda array: item(array, i))
+
+        members: dict[str, Any] = {name: getter(i) for name, i in place.items()}
         members |= {"__getitem__": element, "__getattr__": absent}
         return type("Named", (base,), members | {"__iter__": lambda a: iter(a.view(base))})
 
@@ -64,7 +67,7 @@ class Function:
             return [rates[name] for name in states]
         if rates is None:
             raise InputError("'rhs' returned nothing; it must return one rate for each state.")
-        rates = rates if np.iterable(rates) else [rates]
+        rates = list(rates) if np.iterable(rates) else [rates]
         if len(rates) != len(states):
             raise InputError(f"'rhs' must return one rate for each of {states}, not {len(rates)}.")
         return rates

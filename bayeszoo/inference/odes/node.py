@@ -55,7 +55,7 @@ class _Solve(KernelNode):
 class _BlackBox(_Solve):
     """Called through Python, where the function's errors can be raised."""
 
-    __props__ = ("system",)
+    __props__ = ("system",)  # type: ignore[assignment]
 
 
 @register_funcify_and_cache_key(_BlackBox)

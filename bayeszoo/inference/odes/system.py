@@ -12,7 +12,7 @@ from bayeszoo.inference.kernels.odes import course
 from bayeszoo.inference.kernels.odes import linkage as at
 from bayeszoo.inference.odes import machine
 from bayeszoo.inference.odes.functions import Callbacks, Function
-from bayeszoo.inference.odes.terms import ZERO, Term, is_affine, leaf, slopes
+from bayeszoo.inference.odes.terms import ZERO, Term, is_affine, leaf, only_switching, slopes
 
 SOLVERS = ("auto", "dormand_prince", "rosenbrock", "exponential")
 MOST_LINEAR = 45
@@ -48,6 +48,8 @@ class System:
     ----------
     black_box
         Why the rates are a Python function that has no derivatives; empty if they are compiled.
+    switching
+        The names of the parameters that only place jumps, so that the slopes miss them.
     """
 
     def __init__(
@@ -57,14 +59,17 @@ class System:
         settings: np.ndarray,
         function: Function | None = None,
         black_box: str = "",
+        switching: Sequence[str] = (),
     ) -> None:
-        self._given = text, fields, settings, function, black_box
+        self._given = text, fields, settings, function, black_box, switching
+        self.switching = switching
         self.settings, self.black_box, key = settings, black_box, int(settings[0])
         with _LOCK:
             self._entry = at.TABLE[at.place_of(at.TABLE, key)]
             if key not in _KEPT:
                 engine = machine.loaded(text)
-                callbacks = function and Callbacks(function, fields[at.PARAMETERS] + at.CONDITION)
+                first = fields[at.PARAMETERS] + at.CONDITION
+                callbacks = Callbacks(function, first) if function else None
                 self._entry[list(fields)] = list(fields.values())
                 for name, field in _FUNCTIONS.items():
                     self._entry[field] = engine.get_function_address(name)
@@ -105,7 +110,9 @@ class System:
         identity = f"{fields} {text} {uuid.uuid4() if function else ''}"
         key = 1 + int(hashlib.sha256(identity.encode()).hexdigest()[:13], 16)  # exact as a float
         settings = np.array([key, *accuracy[:2], SOLVERS.index(accuracy[2])], float)
-        return cls(text, fields, settings, function, black_box)
+        flat = set() if function else only_switching([*rate, *maps.begin, *maps.read])
+        switching = [term.value[-1] for term in parameters if term in flat]
+        return cls(text, fields, settings, function, black_box, switching)
 
     def counts(self) -> dict[str, int]:
         """How often this process has solved these equations, and how often that failed."""

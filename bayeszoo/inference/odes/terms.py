@@ -299,6 +299,15 @@ def slopes(outputs: Sequence[Term], moves: Mapping[Term, Any]) -> list[Any]:
     return [found.get(term, ZERO) for term in outputs]
 
 
+def only_switching(outputs: Sequence[Term]) -> set[Term]:
+    """The leaves that `outputs` read, but in which they have no slope: they just place jumps."""
+    sloping = set(outputs)
+    for term in reversed(in_order(outputs)):
+        if term in sloping and term.operation not in (*COMPARISONS, "floor"):
+            sloping.update(term.parts[term.operation == "where" :])
+    return leaves(outputs) - sloping
+
+
 def is_affine(outputs: Sequence[Term], inputs: Iterable[Term]) -> bool:
     """Whether `outputs` are a matrix times `inputs`, plus a vector."""
     moving = set(inputs)

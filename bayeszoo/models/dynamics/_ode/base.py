@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo.datasets.columns import as_table
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, some
 from bayeszoo.inference import units
 from bayeszoo.inference.comparison import fingerprints, kfold_with
 from bayeszoo.inference.graph import Point, plain_labels
@@ -57,8 +57,7 @@ class ReadingsFit(Fit):
             return
         named = equations.states, equations.parameters, equations.conditions
         found = probes(equations.rates, *named)
-        kept = self.run.setdefault("rates", np.where(np.isnan(found), None, found).tolist())
-        if differ(np.array(kept, float), found):
+        if differ(np.array(self.run.setdefault("rates", found.tolist())), found):
             raise InputError(
                 "'rhs' does not give the rates that it gave in the fit: it is another function, or "
                 "a global that it reads has changed."
@@ -74,8 +73,14 @@ class ReadingsFit(Fit):
         system, stops = solve_of(model)
         if system.black_box and method != "dram":
             raise no_gradient(system.black_box)
+        switching = [rv.name for rv in model.free_RVs if rv.name in system.switching]
+        if switching and method != "dram":
+            raise InputError(
+                f"NUTS has no gradient in {some(switching)}, since the equations only jump there; "
+                "use method='dram', or a ramp such as expit((t - lag)/0.1)."
+            )
         counts = cls.counter(model)
-        starts, notes = search(model, stops, bool(system.black_box), chains, rng)
+        starts, notes = search(model, stops, bool(system.black_box or switching), chains, rng)
         return starts, {"search": notes | dict(counts())}
 
     @classmethod
