@@ -29,6 +29,13 @@ def rivals(truth="variances", panels=5):
     print(table.round(1))
 
 
+def larger(panels=50):
+    """A default fit of ten times the example."""
+    _fit(debates(panels), draws=4, tune=4)
+    fit, seconds = timed(partial(_fit, debates(panels)))
+    print(f"{len(fit.data):,} rows: {seconds:.0f} CPU s. {fit.diagnose()}")
+
+
 def regimes(runs=100):
     """A hundred agents with p = 0.7, after 1,000 exchanges each."""
     society(p=0.7, s0=0.1, runs=1)

@@ -16,6 +16,7 @@ from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.kernels.opinions import rules
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.revisions import Revised, bayesian_pull
+from bayeszoo.inference.starts import initial_point
 from bayeszoo.models.dynamics.opinion_dynamics import phase_diagram, plot_phases, society
 from tests.contracts.opinion_dynamics import check_pointwise
 from tests.unsampled import fit_at
@@ -106,6 +107,49 @@ def test_a_listener_is_integrated_out_under_each_rule(rule):
     strangers = data.assign(listener=100 - data["listener"])
     own = next(fit.pointwise(fit.idata["posterior"].to_dataset(), None).blocks)[0, 0]
     assert fit.score(strangers)[[99, 98, 97]].to_numpy() == pytest.approx(own)
+
+
+@pytest.mark.parametrize("rule", ["variances", "degroot"])
+def test_the_samplers_coordinates_leave_the_priors_alone(rule):
+    model = bz.build(NAME, debates(1).query("listener < 3"), **OPTIONS | RULES[rule])
+    start, rng = initial_point(model), np.random.default_rng(1)
+    point = {name: x + rng.normal(0, 0.3, x.shape) for name, x in start.items()}
+    flat = pt.concatenate([x.ravel() for x in model.replace_rvs_by_values(model.free_RVs)])
+    jacobian = model.logp(model.free_RVs) - model.logp(model.free_RVs, jacobian=False)
+    outputs = [flat, jacobian, model.logp(model.free_RVs, jacobian=False)]
+    f = model.compile_fn(outputs, inputs=model.value_vars, mode=INTERPRETED)
+    (values, log_jacobian, density), columns = f(point), []
+    for name, x in point.items():
+        for nudge in 1e-6 * np.eye(x.size).reshape(x.size, *x.shape):
+            columns.append((f(point | {name: x + nudge})[0] - values) / 1e-6)
+    assert log_jacobian == pytest.approx(np.linalg.slogdet(columns)[1], abs=1e-4)
+    laws = {"tau": stats.halfnorm(0, 5), "stay": stats.beta(1, 3), "ratio": stats.lognorm(0.5)}
+    laws |= {"logit_p": stats.norm(0.5, 1.5), "log_s": stats.norm(np.log(15), 0.7)}
+    laws |= {"logit_weight": stats.norm(-0.5, 1.5), "sd": stats.halfnorm(0, 0.5), "z": stats.norm()}
+    names = [rv.name for rv in model.free_RVs for _ in range(1 + rv.ndim)]
+    own = (laws.get(name) or laws[name.rsplit("_")[-1]] for name in names)
+    assert density == pytest.approx(sum(law.logpdf(x) for law, x in zip(own, values, strict=True)))
+
+
+def test_the_pilot_finds_the_ridge():
+    """The joint mode, without Laplace's determinant, has a ratio near 0.86."""
+    model = bz.build(NAME, debates(50), **OPTIONS)
+    expected = special.logit(truth.P), np.log(truth.S0), np.log(2)
+    assert model["pilot_typical"].get_value() == pytest.approx(expected, abs=0.06)
+    assert model["pilot_slopes"].get_value() == pytest.approx([3, -1], abs=0.2)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::bayeszoo.errors.InputWarning")
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("after", ["before", "heard", "100 - heard", "(before + heard) / 2"])
+def test_the_pilot_survives_answers_that_no_rule_fits(rule, after):
+    model = bz.build(NAME, debates(1).eval(f"after = {after}"), **OPTIONS | RULES[rule])
+    assert all(np.isfinite(own.get_value()).all() for own in model.data_vars)
+
+
+def test_fixed_variables_reach_the_results():
+    priors = {"ratio": 1, "log_s_sd": 0, "logit_p": "Normal(1, 0.1)"}
+    check_pointwise(fit_at(NAME, debates(1).query("listener < 3"), priors=priors, **OPTIONS))
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -242,6 +286,8 @@ def changed(name, cell):
         (debates(1), {"moments": 1, "rule": "degroot"}, "'moments'"),
         (debates(1), {"heard": "before"}, "'before' is named as"),
         (debates(1).eval("heard = before"), {}, "nothing pulls"),
+        (debates(1), {"priors": {"log_s_z": "StudentT(3)"}}, "cannot replace 'log_s_z'"),
+        (debates(1), {"priors": {"own_logit_p": 0}}, "cannot replace 'own_logit_p'"),
         (debates(626), {}, "the limit is 100,000"),
     ],
 )

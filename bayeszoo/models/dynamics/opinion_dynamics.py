@@ -6,13 +6,16 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pytensor.tensor import TensorVariable as Tensor
+from pymc.math import sigmoid
 
 from bayeszoo.datasets.debates import debates
+from bayeszoo.distributions.framed import Softened
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.revisions import Revised, bayesian_pull
 from bayeszoo.models.dynamics._opinions.fit import OpinionFit
+from bayeszoo.models.dynamics._opinions.minds import rule_code
 from bayeszoo.models.dynamics._opinions.plots import plot_phases, plot_society
+from bayeszoo.models.dynamics._opinions.population import by_listener
 from bayeszoo.models.dynamics._opinions.resolve import resolve
 from bayeszoo.models.dynamics._opinions.society import phase_diagram, society
 from bayeszoo.models.dynamics._opinions.talks import Layout
@@ -23,13 +26,6 @@ __all__ = ["opinion_dynamics", "phase_diagram", "plot_phases", "plot_society", "
 
 def _example() -> tuple[pd.DataFrame, Options]:
     return debates(), {"bounds": [0, 100], "topic": "topic", "speaker": "speaker"}
-
-
-def _by_listener(name: str, mu: float, sigma: float) -> Tensor:
-    """A term that varies about a typical value."""
-    typical, sd = pm.Normal(name, mu, sigma), pm.HalfNormal(f"{name}_sd", 0.5)
-    own = typical + sd * pm.Normal(f"{name}_z", dims="listener")
-    return pm.Deterministic(f"own_{name}", own, dims="listener")
 
 
 @register(result=OpinionFit, resolve=resolve, example=_example)
@@ -97,24 +93,30 @@ def opinion_dynamics(
     layout = Layout(listener, time, before, heard, after, group, topic, sd)
     people, (low, high) = layout.people(data), bounds
     talks, span = layout.read(data, people), high - low
+    scale = np.array([low, high, resolution], float)
     coords = {"listener": plain_labels(people.index), "row": plain_labels(data.index[talks.place])}
     with pm.Model(coords=coords) as model:
         who, start, gap = (
             pm.Data(name, getattr(talks, name), dims="row") for name in ("who", "before", "gap")
         )
-        if rule == "bayesian":
-            logit_p = _by_listener("logit_p", 0.5, 1.5)
-            log_s = _by_listener("log_s", np.log(0.15 * span), 0.7)
-            stated, fresh = (pm.Data(n, getattr(talks, n), dims="row") for n in ("stated", "fresh"))
-            ratio = pm.LogNormal("ratio", 0, 0.5)
-            pull = bayesian_pull(logit_p, log_s, ratio, gap, stated, who, fresh, span, moments)
-        else:
-            pull = pm.math.sigmoid(_by_listener("logit_weight", -0.5, 1.5))[who]
-        if rule == "bounded_confidence":
-            radius = pm.math.exp(_by_listener("log_radius", np.log(0.3 * span), 0.7))
-            softness = pm.LogNormal("softness", np.log(0.05 * span), 0.7)
-            pull *= pm.math.sigmoid((radius[who] - abs(gap)) / softness)
         tau, stay = pm.HalfNormal("tau", 0.05 * span), pm.Beta("stay", 1, 3)
-        scale, seen = [low, high, resolution], pm.Data("answers", talks.after, dims="row")
+        guide = tau, talks, rule_code(rule, moments), scale
+        if rule == "bayesian":
+            normal = {"logit_p": (0.5, 1.5), "log_s": (np.log(0.15 * span), 0.7), "ratio": (0, 0.5)}
+            ratio = pm.LogNormal("ratio", *normal["ratio"], default_transform=Softened(0.3))
+            logit_p, log_s = by_listener(normal, ratio, *guide)
+            stated, fresh = (pm.Data(n, getattr(talks, n), dims="row") for n in ("stated", "fresh"))
+            pull = bayesian_pull(logit_p, log_s, ratio, gap, stated, who, fresh, span, moments)
+        elif rule == "degroot":
+            (logit_weight,) = by_listener({"logit_weight": (-0.5, 1.5)}, None, *guide)
+            pull = sigmoid(logit_weight)[who]
+        else:
+            normal = {"logit_weight": (-0.5, 1.5), "log_radius": (np.log(0.3 * span), 0.7)}
+            normal["softness"] = np.log(0.05 * span), 0.7
+            softness = pm.LogNormal("softness", *normal["softness"])
+            logit_weight, log_radius = by_listener(normal, softness, *guide)
+            inside = sigmoid((pm.math.exp(log_radius)[who] - abs(gap)) / softness)
+            pull = sigmoid(logit_weight)[who] * inside
+        seen = pm.Data("answers", talks.after, dims="row")
         Revised("after", start + pull * gap, tau, stay, start, scale, observed=seen, dims="row")
     return model

@@ -27,8 +27,6 @@ _PLAIN = {"logit_p": "p", "log_s": "s0", "logit_weight": "weight", "log_radius":
 class OpinionFit(RowsFit):
     """Influence, stubbornness and societies. Distances are in the scale's units; bands hold 89%."""
 
-    correlated = True
-
     @property
     def _bayesian(self) -> bool:
         return self.options["rule"] == "bayesian"

@@ -1,6 +1,6 @@
 """The checks of a table of revisions, and of the options."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from pandas.api import types
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import check_rows, column, complete_numbers, first_row, numbers
 from bayeszoo.errors import InputError, check_count, check_positive, notify
+from bayeszoo.models.dynamics._opinions.minds import TERMS
 from bayeszoo.models.dynamics._opinions.talks import Layout
 from bayeszoo.registry import Options
 
@@ -84,8 +85,23 @@ def _used(table: pd.DataFrame, options: Options) -> list[Hashable]:
     return list(roles)
 
 
-def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+def _check_priors(priors: Any, rule: str) -> None:
+    """LOO, new listeners and societies take the population to be normal, and reread the table."""
+    *terms, shape = TERMS[rule]
+    known = [*terms, *(f"{term}_sd" for term in terms if term), shape, "tau", "stay"]
+    for name in priors if isinstance(priors, Mapping) else ():
+        if not name or name not in known:
+            raise InputError(
+                f"Option 'priors' cannot replace {name!r}; with rule={rule!r} it takes "
+                f"{', '.join(map(repr, filter(None, known)))}."
+            )
+
+
+def resolve(
+    table: pd.DataFrame, options: Options, priors: Mapping[str, Any] | None
+) -> tuple[pd.DataFrame, Options]:
     """The columns in use, and the options with the scale settled."""
+    _check_priors(priors, options["rule"])
     low, high = checked_bounds(options["bounds"])
     check_count("moments", options["moments"], 1, 2)
     if options["rule"] != "bayesian" and options["moments"] != 2:

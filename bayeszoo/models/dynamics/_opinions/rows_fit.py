@@ -47,9 +47,6 @@ class RowsFit(Fit):
     def _minds(self) -> Minds:
         options, count = self.options, len(self._variable("tau"))
         logit, width, shape = TERMS[options["rule"]]
-        for name in (f"{term}_{end}" for term in (logit, width) if term for end in ("sd", "z")):
-            if name not in self.model.named_vars:
-                raise InputError(f"These results need {name!r}, which the `priors` have removed.")
 
         def value(name: str, *size: int) -> np.ndarray:
             known = name in self.model.named_vars
