@@ -9,8 +9,9 @@ import pandas as pd
 import bayeszoo as bz
 from bayeszoo.datasets.plants import plant_log, wavy_plant
 from bayeszoo.inference.fitting import as_fit
+from bayeszoo.inference.methods import Choice
 from bayeszoo.inference.recipe import Recipe
-from bayeszoo.inference.sampling import Sampler, Settings
+from bayeszoo.inference.sampling import Settings
 from benchmarks.samplers import timed
 
 NAME, QUIET = "neurocontrol", {"random_seed": 1, "progressbar": False}
@@ -23,8 +24,9 @@ class Refitter:
 
     def __init__(self, log, draws=150, tune=120, chains=2, **options):
         self.options = {"affine": True, "functions": 30} | options
-        model = Recipe.of(NAME, log, None, self.options).build()
-        self.sampler = Sampler(model, Settings(draws, tune, chains, progressbar=False), "nuts")
+        recipe = Recipe.of(NAME, log, None, self.options)
+        settings = Settings(draws, tune, chains, progressbar=False)
+        self.sampler = Choice.of(recipe, "nuts").sampler(recipe, recipe.build(), settings)
 
     def __call__(self, log, rng, **data):
         """The fit of `log`, but for any `data` that replace the graph's."""

@@ -174,6 +174,13 @@ def test_the_controllers_plant_is_the_graphs(options):
     assert np.isfinite(fit.quantities().to_dataarray()).all()
 
 
+@pytest.mark.parametrize("options", [{}, {"gain": "positive", "basis": "radial"}], ids=str)
+def test_a_long_logs_plant_is_the_graphs(options):
+    fit = unsampled(plant_log(302, 1), 3, functions=8, affine=True, **options)
+    assert fit.model.rvs_to_transforms[fit.model["h_z"]].name == "steered"
+    check_pointwise(fit)
+
+
 def test_units_change_nothing():
     values, moved = {"noise": 0.2}, LOG.assign(y=1e6 + 1e3 * LOG["y"], u=1e-4 * LOG["u"])
     one = unsampled(LOG, 20, values, episode="run").act(0.5, 1, penalty=0.3)
@@ -204,6 +211,22 @@ def test_dates_and_a_missing_last_input():
     assert list(fit.predict(log[3:5].assign(y=[0, np.nan]))["transition"]) == [4]
     with pytest.raises(bz.InputError, match="2 of the fitted log's steps"):
         fit.score(log[::2])
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME"])
+def test_months_are_evenly_spaced(freq):
+    log = LOG[:40].assign(time=pd.date_range("2020-01-01", periods=40, freq=freq))
+    fit = unsampled(log, 30, basis="linear")
+    assert len(fit.score(log[:4])) == 3
+    with pytest.raises(bz.InputError, match="2 of the fitted log's steps"):
+        fit.score(log.drop(index=7))
+
+
+def test_the_future_is_never_cut_before_an_episodes_first_transition():
+    fit = unsampled(LOG, 30, episode="run", lead=3, basis="linear")
+    for cut in range(40, 46):
+        Recipe.of(NAME, fit.data[fit.periods() < cut], None, fit.options)
+    assert fit.periods()[39:45].tolist() == [39, 43, 43, 43, 43, 44]
 
 
 @pytest.mark.parametrize(
@@ -409,6 +432,7 @@ def test_an_actions_interval_and_flags(fit):
         (lambda fit: fit.act(0, 1, limit=(0, 1)), "did you mean 'limits'"),
         (lambda fit: fit.closed_loop([1], plant=lambda *_: np.nan), "at step 0"),
         (lambda fit: fit.closed_loop([1], plant=lambda *_: None), "at step 0"),
+        (lambda fit: fit.controller(since=LOG), "would count twice"),
         (lambda fit: fit.score(LOG[:1]), "takes 2 rows"),
         (lambda fit: fit.loo("episodes"), "did you mean"),
     ],
@@ -453,6 +477,17 @@ def test_plots(fit):
 
 
 # Other graphs
+
+
+@pytest.mark.slow
+def test_short_logs_do_not_diverge():
+    """Under the usual target and log amplitudes, one draw in forty did on these."""
+    from benchmarks.control import Refitter
+
+    refit, rng = Refitter(plant_log(11, 1), 1000, 400, 1), np.random.default_rng(1)
+    for seed in (0, 1, 3):
+        stats = refit(plant_log(11, 1, random_seed=seed), rng).idata["sample_stats"]
+        assert not stats["diverging"].any()
 
 
 @pytest.mark.slow

@@ -8,23 +8,41 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayeszoo.datasets.plants import plant_log
+from bayeszoo.distributions.framed import Softened
 from bayeszoo.inference.control.distributions import Regression, SteeredNormal
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.models.dynamics._control import pilot
 from bayeszoo.models.dynamics._control.fit import ControlFit
-from bayeszoo.models.dynamics._control.frame import QUIETEST, Frame
+from bayeszoo.models.dynamics._control.frame import LONG, QUIETEST, Frame
 from bayeszoo.models.dynamics._control.log import Transitions, names
 from bayeszoo.models.dynamics._control.resolve import resolve
 from bayeszoo.registry import register
+
+_INFORMATION = 0.25  # of a transition on h: a half, less what the input's noise hides
 
 
 def _field(name: str, typical: float, frame: Frame, **rows: np.ndarray) -> list[Any]:
     """The sds of a field's weights, and its functions at the points along each dimension."""
     pm.modelcontext(None).add_coord(f"{name}_function", range(frame.bases[name].size))
-    amplitude = pm.HalfNormal(f"{name}_amplitude", typical)
+    amplitude = pm.HalfNormal(f"{name}_amplitude", typical, default_transform=Softened(typical / 5))
     length = pm.LogNormal(f"{name}_length", 0, 0.5, dims="axis")
     spread, *tables = frame.bases[name].in_graph(name, length, **rows)
     return [amplitude * spread, *tables]
+
+
+def _log_variance(frame: Frame, x: np.ndarray) -> Any:
+    """A field of mean 0. A long log pins its weights down, which makes a funnel unless steered."""
+    if (count := x.shape[1]) < LONG:
+        sd, phi = _field("h", 0.5, frame, transition=x)
+        z = pm.Normal("h_z", dims="h_function")
+    else:
+        pm.modelcontext(None).add_coord("anchor", anchors := pilot.anchors_of(count))
+        sd, phi, at_anchors = _field("h", 0.5, frame, transition=x, anchor=x[:, anchors])
+        sharpness = pm.Data("h_sharpness", np.sqrt(_INFORMATION * count / len(anchors)))
+        design = sharpness * sd[:, None] * (at_anchors - at_anchors.mean(1, keepdims=True))
+        z = SteeredNormal("h_z", design, pt.zeros_like(design[0]), dims="h_function")
+    h = (sd * z) @ phi
+    return h - h.mean()
 
 
 def _log_gain(frame: Frame, seen: Transitions, x: np.ndarray, linear_sd: Any) -> Any:
@@ -114,9 +132,7 @@ def neurocontrol(
         sd, design, h = [linear_sd * np.ones(len(frame.linear(z)))], [linear], 0.0
         if frame.bases:
             f_sd, f_phi = _field("f", 1.0, frame, transition=x)
-            h_sd, h_phi = _field("h", 0.5, frame, transition=x)
-            h = (h_sd * pm.Normal("h_z", dims="h_function")) @ h_phi
-            sd, design, h = [*sd, f_sd], [*design, f_phi], h - h.mean()
+            sd, design, h = [*sd, f_sd], [*design, f_phi], _log_variance(frame, x)
         if frame.sign:
             mu += y_sd * frame.sign * pt.exp(_log_gain(frame, seen, x, linear_sd)) * u
         elif "g" in frame.bases:

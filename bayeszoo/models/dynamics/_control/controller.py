@@ -180,7 +180,7 @@ class Controller:
         normals = normals - normals.mean(1, keepdims=True)
 
         def step(own: np.ndarray, u: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-            mean, variance = plant.mean(points := at(own, u)), 0.0
+            mean, variance = plant.mean(points := at(own, u)), np.zeros(1)
             if self.cautious:
                 variance = plant.variance(points)
             else:

@@ -70,6 +70,12 @@ class ControlFit(PlantFit):
 
     def _updated(self, new: Transitions, draws: int) -> tuple[Plant, float]:
         """Importance weights move the graph's variables, and the weights of f and g are redrawn."""
+        head = new.take(slice(len(self.transitions.rows)))
+        if all(map(np.array_equal, head[:2], self.transitions[:2])):
+            raise InputError(
+                "Option 'since' repeats the fitted log, which would count twice; give only the "
+                "later rows, after the `lead` rows that supply their state."
+            )
         pool, rng, both = self.plant.thinned(_POOL), self._rng(3), self.transitions.then(new)
         before, after = (pool.conditioned(own, rng)[0] for own in (self.transitions, both))
         chances = softmax(after - before)

@@ -13,6 +13,9 @@ from bayeszoo.models.dynamics._control.log import Transitions
 FEWEST = 8
 """Transitions, besides one for each axis of the state."""
 
+LONG = 300
+"""Transitions, from which a log pins the fields down and needs more care from the sampler."""
+
 QUIETEST = 1e-8
 """A floor under the standardised variance, so that a log with no noise has a posterior."""
 

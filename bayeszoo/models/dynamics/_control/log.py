@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.clock import times
+from bayeszoo.datasets.clock import _counted, times
 from bayeszoo.datasets.columns import column, complete_numbers, first_row, numbers, refuse_gaps
 from bayeszoo.datasets.labels import identifiers
 from bayeszoo.errors import InputError
 
 _JITTER = 0.05  # of a step
+_MONTH = 365.25 / 12 * 86_400  # seconds
 
 
 def names(options: Mapping[str, Any]) -> list[str]:
@@ -70,6 +71,10 @@ class Transitions(NamedTuple):
 
 
 def _elapsed(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind == "M":
+        months, unit = _counted(cells, weekdays=False)
+        if unit == "month":  # which differ in length by more than the jitter
+            return (months - months.min()) * _MONTH
     since = cells - cells.min()
     return (since.dt.total_seconds() if since.dtype.kind == "m" else since).to_numpy(float)
 

@@ -68,10 +68,15 @@ def freedom(frame: Frame, seen: Transitions) -> float:
     return max(fits, key=lambda fit: fit.evidence).variance
 
 
+def anchors_of(count: int) -> np.ndarray:
+    """A few of so many transitions, evenly spread, which stand for them all."""
+    return np.arange(0, count, -(-count // _ANCHORS))
+
+
 def log_gains(frame: Frame, seen: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some transitions, and for each a guess at the log of the gain's size, and 1 / its error."""
     fit, gain = plant(frame, seen)
-    anchors = np.arange(0, len(gain), -(-len(gain) // _ANCHORS))
+    anchors = anchors_of(len(gain))
     signal = np.maximum(frame.sign * gain[anchors], 0)
     size = np.maximum(signal, max(_WEAKEST * signal.mean(), QUIETEST))
     return anchors, np.log(size), size * np.sqrt(len(gain) / len(anchors) / fit.variance)

@@ -19,7 +19,7 @@ from bayeszoo.inference.psis import log_mean_exp
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
-from bayeszoo.models.dynamics._control.frame import Frame
+from bayeszoo.models.dynamics._control.frame import LONG, Frame
 from bayeszoo.models.dynamics._control.log import Transitions, in_order
 from bayeszoo.models.dynamics._control.plant import VARIABLES, Plant, Rows, at
 
@@ -51,6 +51,15 @@ def run_free(plant: Plant, seen: Transitions, rng: np.random.Generator) -> np.nd
 class PlantFit(Fit):
     """New rows are a log of their own, whose episodes each start with `lead` rows for the state."""
 
+    @classmethod
+    def least_acceptance(cls, model: pm.Model) -> float:
+        """The density falls off a cliff where a length grows too great for the noise.
+
+        A short log leaves room on both sides of that cliff, and a long one makes it high.
+        """
+        count, functions = (len(model.coords.get(dim, ())) for dim in ("transition", "f_function"))
+        return 0.98 if count < functions else 0.9 if functions and count >= LONG else 0.0
+
     @cached_property
     def transitions(self) -> Transitions:
         """Of the fitted log."""
@@ -66,7 +75,7 @@ class PlantFit(Fit):
             weights = plant.conditioned(seen, self._rng(1))[1]
             labelled = self._by_draw(weights, weight=np.arange(weights.shape[1]))
             self.idata["plant"] = labelled.to_dataset(name="weights")
-        return plant.weighted(self.idata["plant"]["weights"].values.reshape(len(plant), -1))
+        return plant.weighted(np.asarray(self.idata["plant"]["weights"]).reshape(len(plant), -1))
 
     def _log(self, rows: Any, outcomes: bool = True) -> tuple[pd.DataFrame, Transitions]:
         """New `rows` in order, or the fitted ones; and their transitions."""
@@ -166,11 +175,14 @@ class PlantFit(Fit):
         return kfold_by(self, labels, episode, PlantFit._joint_scores, folds, random_seed)
 
     def periods(self) -> pd.Series:
-        """The times; or where episodes overlap or there are none, the rows' count from 0."""
-        name = self.options["time"]
-        if name is not None and (own := self.data[name]).is_monotonic_increasing and own.is_unique:
-            return own
-        return pd.Series(np.arange(len(self.data)), self.data.index)
+        """The times; or where episodes overlap or there are none, the rows' count from 0.
+
+        An episode's `lead` rows go with its first transition, since no log can end among them.
+        """
+        name, rows, count = self.options["time"], self.transitions.rows, np.arange(len(self.data))
+        own = pd.Series(count) if name is None else self.data[name]
+        own = own if own.is_monotonic_increasing and own.is_unique else pd.Series(count)
+        return own.iloc[rows[np.searchsorted(rows, count)]].set_axis(self.data.index)
 
     def one_step(self, later: pd.DataFrame) -> np.ndarray:
         """The weights of f and g learn exactly from each row. An episode's `lead` rows score 0."""

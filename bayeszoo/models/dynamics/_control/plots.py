@@ -18,7 +18,8 @@ _ABOVE: dict[str, Any] = {"ncols": 3, "loc": "lower center", "bbox_to_anchor": (
 
 
 def _curve(ax: Axes, x: Any, draws: np.ndarray, colour: str = PALETTE[0], **style: Any) -> None:
-    ax.fill_between(x, *band(draws).values(), color=colour, alpha=0.2, lw=0)
+    low, high = band(draws).values()
+    ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
     ax.plot(x, np.median(draws, 0), color=colour, **style)
 
 

@@ -52,7 +52,7 @@ def _form(seen: Transitions, given: Options, affine: bool) -> tuple[Options, flo
             f"Option basis='sines' serves up to {_SINE_AXES} axes, and this plant has {axes}; use "
             "'radial'."
         )
-    ladders = {"sines": [30, 60, 120][axes - 1 :], "radial": [30, 60]}
+    ladders: dict[Any, list[Any]] = {"sines": [30, 60, 120][axes - 1 :], "radial": [30, 60]}
     ladder = (
         ladders.get(options["basis"], [None])
         if given["functions"] is None
