@@ -630,10 +630,11 @@ def control(tanks: Path | None = None):
 
 @app.command
 def opinions():
-    """Whether LOO finds the rule behind simulated opinions."""
+    """Whether LOO finds the rule behind simulated opinions; and a fit of ten times as many."""
     from benchmarks import opinions
 
     opinions.rivals()
+    opinions.larger()
 
 
 @app.command

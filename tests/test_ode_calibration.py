@@ -94,6 +94,13 @@ def test_a_branch_on_the_state_points_to_dram():
         fit(SHORT, **DECAY | function(branching))
 
 
+def test_a_parameter_that_only_places_a_jump_points_to_dram():
+    options = DECAY | {"parameters": {"k": 0.5, "lag": 1}}
+    with pytest.raises(bz.InputError, match=r"no gradient in 'lag'.*method='dram'"):
+        fit(SHORT, **options | {"rhs": {"y": "-k*y if t > lag else 0"}})
+    assert not problem_of(SHORT, **options | {"rhs": {"y": "-k*max(t - lag, 0)"}}).system.switching
+
+
 def test_a_row_with_no_reading_is_named():
     with pytest.warns(bz.InputWarning, match="no reading in 1 of the rows: 1"):
         bz.build(NAME, SHORT.assign(y=[1, None, 1]), **DECAY)
@@ -175,6 +182,34 @@ def test_new_rows_go_on_from_the_fitted_doses():
     assert larger.item() == pytest.approx(np.exp(-2) + 3 * np.exp(-1))
     fresh = own.trajectories([2], settings={"d": 3})
     assert fresh.mean().item() == pytest.approx(4 * np.exp(-1))
+
+
+def test_a_new_experiment_is_not_left_without_its_dose():
+    own = decay_fit(0, data=SHORT.assign(run=list("aab"), d=1), doses={"y": "d"}, experiment="run")
+    for ask in (own.trajectories, lambda: own.design(table([1, 2]))):
+        with pytest.raises(bz.InputError, match="needs its dose 'd'"):
+            ask()
+
+
+def test_a_fit_keeps_to_the_function_as_it_was(tmp_path):
+    def rhs(t, z, p, u):
+        return -speed * p.k * z
+
+    speed = 1
+    (own := decay_fit(0, **function(rhs))).save(tmp_path / "fit.nc")
+    assert bz.load(tmp_path / "fit.nc", rhs=rhs).run["rates"] == own.run["rates"]
+    speed = 2
+    assert own.trajectories([2]).mean().item() == pytest.approx(np.exp(-1))
+    for again in (own.kfold, own.lfo, lambda: bz.load(tmp_path / "fit.nc", rhs=rhs)):
+        with pytest.raises(bz.InputError, match="a global that it reads has changed"):
+            again()
+
+
+def test_a_filter_sees_a_pulse():
+    options = DECAY | {"rhs": {"y": "k*(1.3 < t < 1.4)"}, "process_noise": True}
+    own = with_draws(table([0, 1], y=1.0), options, k=[5], process_sd=[[0.3]], noise_sd=[[0.1]])
+    assert own.track(times=[9])["mean"].values.ravel() == pytest.approx([1, 1, 1.5], rel=1e-5)
+    assert own.predict(table([9]), random_seed=0)["y"].notnull().all()
 
 
 def test_new_experiments_and_their_settings():

@@ -89,12 +89,12 @@ class Choice(NamedTuple):
         if self.declared:
             method, find = "auto", partial(self.declared.steps, **self.settings)
         kind, ours = result_class(recipe), recipe.entry.shipped
-        large = kind.large_in(model)
         unset: dict[str, Any] = {
             key: count for key, count in kind.first_run.items() if getattr(settings, key) is None
         }
         settings = replace(settings, **unset)
-        return Sampler(model, settings, method, starts, ours, large, find, kind.correlated)
+        large, least = kind.large_in(model), kind.least_acceptance(model)
+        return Sampler(model, settings, method, starts, ours, large, find, kind.correlated, least)
 
     def __str__(self) -> str:
         return spelt(self.name, self.settings)

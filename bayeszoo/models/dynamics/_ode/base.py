@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo.datasets.columns import as_table
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, some
 from bayeszoo.inference import units
 from bayeszoo.inference.comparison import fingerprints, kfold_with
 from bayeszoo.inference.graph import Point, plain_labels
@@ -20,6 +20,7 @@ from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.dynamics._ode import effects
 from bayeszoo.models.dynamics._ode.draws import Draws, reporting
+from bayeszoo.models.dynamics._ode.equations import Equations, differ, probes
 from bayeszoo.models.dynamics._ode.likelihood import drawn, log_density
 from bayeszoo.models.dynamics._ode.problem import Problem
 from bayeszoo.models.dynamics._ode.record import Record
@@ -45,6 +46,23 @@ class ReadingsFit(Fit):
 
     correlated = True
 
+    def __init__(self, *given: Any, **named: Any) -> None:
+        super().__init__(*given, **named)
+        # A function is traced now, before any global that it reads can change.
+        self._check_function(self.problem.equations)
+
+    def _check_function(self, equations: Equations) -> None:
+        """Refuse rates that are not the fitted ones, of which the run keeps a few."""
+        if not callable(self.options["rhs"]):
+            return
+        named = equations.states, equations.parameters, equations.conditions
+        found = probes(equations.rates, *named)
+        if differ(np.array(self.run.setdefault("rates", found.tolist())), found):
+            raise InputError(
+                "'rhs' does not give the rates that it gave in the fit: it is another function, or "
+                "a global that it reads has changed."
+            )
+
     @classmethod
     def starts(
         cls, model: pm.Model, method: str, chains: int, rng: np.random.Generator
@@ -55,8 +73,14 @@ class ReadingsFit(Fit):
         system, stops = solve_of(model)
         if system.black_box and method != "dram":
             raise no_gradient(system.black_box)
+        switching = [rv.name for rv in model.free_RVs if rv.name in system.switching]
+        if switching and method != "dram":
+            raise InputError(
+                f"NUTS has no gradient in {some(switching)}, since the equations only jump there; "
+                "use method='dram', or a ramp such as expit((t - lag)/0.1)."
+            )
         counts = cls.counter(model)
-        starts, notes = search(model, stops, bool(system.black_box), chains, rng)
+        starts, notes = search(model, stops, bool(system.black_box or switching), chains, rng)
         return starts, {"search": notes | dict(counts())}
 
     @classmethod
@@ -268,7 +292,13 @@ class ReadingsFit(Fit):
             return refit.score(self.data[rows_of(chosen)]).to_numpy()
 
         self.pointwise(self._posterior(1), None)  # which refuses process noise
+        self._check_function(Equations.of(self.options))  # which each refit traces again
         return kfold_with(self, self.units(), without, score, folds, random_seed)
+
+    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+        """See `Fit.lfo`."""
+        self._check_function(Equations.of(self.options))
+        return super().lfo(start, time=time, random_seed=random_seed)
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""

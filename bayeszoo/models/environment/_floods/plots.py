@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeszoo.inference.diagnostics import band
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models.environment._floods.laws import Laws
 from bayeszoo.models.environment._floods.moments import kappa_moments
 from bayeszoo.models.environment._floods.record import LOWER, UPPER
@@ -28,14 +29,6 @@ def plotting_positions(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray
         len(peaks) - np.arange(len(peaks)) + np.searchsorted(np.sort(upper[hidden]), peaks, "right")
     )
     return peaks, 1 / (1 - np.cumprod(rivals / (rivals + 1)))
-
-
-def draw_band(ax: Axes, x: np.ndarray, draws: np.ndarray, label: str, colour: Any) -> None:
-    """The median of (draw, x), in its 89% interval."""
-    with np.errstate(invalid="ignore"):  # some draws may be off the scale
-        low, high = band(draws).values()
-    ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-    ax.plot(x, np.median(draws, 0), color=colour, label=label)
 
 
 def by_period(ax: Axes, label: Any) -> None:
