@@ -123,7 +123,7 @@ def timed_like(fitted: pd.Series, cells: pd.Series) -> pd.Series:
     return cells.dt.tz_localize(None).dt.tz_localize(fitted.dt.tz, summer, "shift_forward")
 
 
-def _counted(cells: pd.Series, weekdays: bool | None) -> tuple[np.ndarray, str]:
+def counted(cells: pd.Series, weekdays: bool | None) -> tuple[np.ndarray, str]:
     """Times as numbers of months, weekdays, days or nanoseconds, or in their own unit."""
     if cells.dtype.kind == "M":
         local = cells.dt.tz_localize(None)
@@ -150,7 +150,7 @@ def clock(cells: pd.Series, weekdays: bool | None = None) -> Clock:
             f"Column {cells.name!r} must hold each time once, but {first_row(twice, cells)} again; "
             "a long table needs `pivot`, to give each site a column."
         )
-    values, unit = _counted(cells, weekdays)
+    values, unit = counted(cells, weekdays)
     order = np.argsort(values)
     spacing = np.diff(values[order])
     usual = np.quantile(spacing, 0.25, method="lower")

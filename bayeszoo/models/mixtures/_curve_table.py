@@ -109,7 +109,7 @@ def _missed(x: pd.DataFrame, points: np.ndarray, length: np.ndarray) -> float:
     return 1 - (cross * np.linalg.solve(own + JITTER * np.eye(len(own)), cross)).sum(0).mean()
 
 
-def _centres(x: pd.DataFrame, size: int) -> np.ndarray:
+def k_means(x: pd.DataFrame, size: int) -> np.ndarray:
     """Up to `size` points among the rows: k-means, started from rows far from one another."""
     rows, scale = np.unique(x.to_numpy(), axis=0), x.std(ddof=0).to_numpy()
     if len(rows) <= size:
@@ -154,7 +154,7 @@ def _basis(
             usual = _sines_needed(box, shortest * x.std(ddof=0).to_numpy())
             return max(needed, min(usual, most))
         return _pivots(x, length, _INDUCING, _LARGEST_DEFAULT)
-    centres = _centres(x, size or _INDUCING)
+    centres = k_means(x, size or _INDUCING)
     if (missed := _missed(x, centres, length)) < KERNEL_TOLERANCE:
         return centres
     pivots = _pivots(x, length, size or _INDUCING, size or _LARGEST_DEFAULT)

@@ -11,7 +11,7 @@ import pymc as pm
 
 from bayeszoo.inference.kernels.control import fields
 from bayeszoo.inference.nodes import KernelNode
-from bayeszoo.models.mixtures._curve_table import _centres
+from bayeszoo.models.mixtures._curve_table import k_means
 
 _REACH = 2.0  # sds by which the sines' domain exceeds the log's range
 _HELD = 1.0  # sds beyond that range, from which they are held level and not mirrored
@@ -102,7 +102,7 @@ class Bumps(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray, size: int) -> Self:
         """For points like these."""
-        return cls(np.ascontiguousarray(_centres(pd.DataFrame(points.T), size).T))
+        return cls(np.ascontiguousarray(k_means(pd.DataFrame(points.T), size).T))
 
     @property
     def size(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.clock import _counted, times
+from bayeszoo.datasets.clock import counted, times
 from bayeszoo.datasets.columns import column, complete_numbers, first_row, numbers, refuse_gaps
 from bayeszoo.datasets.labels import identifiers
 from bayeszoo.errors import InputError
@@ -72,7 +72,7 @@ class Transitions(NamedTuple):
 
 def _elapsed(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind == "M":
-        months, unit = _counted(cells, weekdays=False)
+        months, unit = counted(cells, weekdays=False)
         if unit == "month":  # which differ in length by more than the jitter
             return (months - months.min()) * _MONTH
     since = cells - cells.min()

@@ -10,8 +10,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from bayeszoo.errors import InputError
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models.economics._copula.fit import CopulaFit
-from bayeszoo.models.environment._floods.plots import draw_band
 from bayeszoo.style import PALETTE, canvas, figure_of
 
 _BINS = 20

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from bayeszoo.datasets.columns import as_list
 from bayeszoo.errors import choose
 from bayeszoo.inference.diagnostics import band
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models.economics._panels.fit import PanelFit
-from bayeszoo.models.environment._floods.plots import draw_band
 from bayeszoo.style import PALETTE, canvas, figure_of, short
 
 _MOST_LINES = 6

@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayeszoo.inference.diagnostics import band
 from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models.environment._floods.laws import Laws
 from bayeszoo.models.environment._floods.moments import kappa_moments

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from bayeszoo.distributions.extremes import GenPareto
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models._partition import evenly
 from bayeszoo.models.environment._floods.laws import evaluated
-from bayeszoo.models.environment._floods.plots import draw_band
 from bayeszoo.models.environment._seasons.calendar import DAYS
 from bayeszoo.models.environment._seasons.events import separate_peaks
 from bayeszoo.models.environment._seasons.fit import SeasonFit

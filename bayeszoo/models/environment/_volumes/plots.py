@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.models._partition import evenly
-from bayeszoo.models.environment._floods.plots import by_period, draw_band
+from bayeszoo.models.environment._floods.plots import by_period
 from bayeszoo.models.environment._volumes.hazard import Pairs
 from bayeszoo.models.environment._volumes.resolve import CUBIC_METRES
 from bayeszoo.style import PALETTE, canvas, figure_of
