@@ -32,7 +32,7 @@ def _pixels(image: Image.Image, name: str) -> np.ndarray:
         raise InputError(f"{name} holds several frames; pass one of them as an array.")
     halved = image.mode[0] != "I" and ";16" in str(getattr(image, "tile", ""))
     image = ImageOps.exif_transpose(image)
-    if halved and np.max(image.convert("RGB")) < 256 * _DIM:
+    if halved and np.asarray(image.convert("RGB")).max() < 256 * _DIM:
         raise InputError(
             f"{name} has 16 bits a colour, of which Pillow reads the top 8, and those are nearly "
             "black; pass it as an array, with the value of `white`."
