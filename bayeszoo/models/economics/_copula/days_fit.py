@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from bayeszoo.datasets.clock import timed_like
@@ -67,6 +68,11 @@ class DaysFit(Fit):
 
     correlated = True
     first_run: ClassVar[Mapping[str, int]] = {"tune": 500}
+
+    @classmethod
+    def least_acceptance(cls, model: pm.Model) -> float:
+        """The density sharpens where a high level and a strong reaction bring rho near 1."""
+        return 0.95
 
     def _laws(self, posterior: xr.Dataset) -> Laws:
         draws = named_draws(self.model, posterior)
