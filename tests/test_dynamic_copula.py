@@ -375,6 +375,7 @@ def test_implied_correlation_of_lognormal_rates():
         return calls([lambda k, sd=sd: black(1, k, sd) for sd in sds])
 
     table = pd.concat([day(0.8).assign(date="2024-01-02"), day(-0.3).assign(date="2024-01-03")])
+    table = table.rename(columns=str.title)
     assert list(implied_dependence(table, time="date")["correlation"]) == pytest.approx(
         [0.8, -0.3], abs=1e-3
     )

@@ -204,6 +204,12 @@ def test_lags_stay_inside_episodes():
     assert (seen.outputs[37], *seen.points[:, 37]) == (43, 42, 41, -40.5, -41.5)
 
 
+def test_the_time_column_is_found_in_any_letter_case():
+    log = bz.datasets.plant_log().drop(7).rename(columns={"time": "Time"})
+    with pytest.raises(bz.InputError, match="'Time'"):
+        bz.build("neurocontrol", log, episode="run")
+
+
 def test_dates_and_a_missing_last_input():
     log = LOG[:40].assign(time=pd.date_range("2024-03-01", periods=40, freq="4s").astype(str))
     fit = unsampled(log.assign(u=log["u"].where(log.index < 39)), 30, basis="linear")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeszoo.datasets.reader import folded
 from bayeszoo.errors import InputError, check_count, notify, unknown
 from bayeszoo.models.dynamics._control import pilot
 from bayeszoo.models.dynamics._control.frame import Frame
@@ -35,8 +36,9 @@ def _completed(data: pd.DataFrame, given: Options) -> Options:
     if options["gain"] != "unknown" and options["affine"] not in (True, None):
         raise InputError("Option 'gain' needs an affine plant; no other has one gain in a state.")
     named = [options[key] for key in ("outcome", "action", "time", "episode")]
-    if options["time"] is None and "time" in data.columns and "time" not in named:
-        options["time"] = "time"
+    if options["time"] is None:
+        found = (name for name in data.columns if folded(name) == "time" and name not in named)
+        options["time"] = next(found, None)
     for name in (name for name in named if name is not None and named.count(name) > 1):
         raise InputError(f"Column {name!r} is named by two options, but can play only one part.")
     return options

@@ -160,7 +160,7 @@ def implied_dependence(
         A column of dates, each of which gives a row of the result.
     """
     family = choose("copula", copula, {"normal": families.NORMAL, "gumbel_mix": families.GUMBEL})
-    table = as_table(calls, [*_COLUMNS, *[time] * (time is not None)])
+    table = as_table(as_table(calls, [*_COLUMNS, *[time] * (time is not None)]), ["discount"])
     if not len(table):
         raise InputError("There are no calls.")
     days = times(table, time).to_numpy() if time else np.zeros(len(table), int)
