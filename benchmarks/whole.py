@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import bayeszoo as bz
-from bayeszoo.datasets.scenes import scenes
 from bayeszoo.inference.graph import parents
 from bayeszoo.models.factors._matrix_fit import MatrixFit
+from bayeszoo.models.signals import image_quality
 from bayeszoo.models.tables._table_fit import TableFit
 from benchmarks.cases import simulated
 
@@ -41,7 +41,7 @@ _LARGER = {
     "dynamic_copula": lambda: bz.datasets.currencies(7500),
     "panel_ridge": lambda: bz.datasets.firms(1500),
     "poisson_order_k": lambda: bz.datasets.accidents(3000),
-    "image_quality": lambda: scenes(120),
+    "image_quality": lambda: image_quality._example(120)[0],
     "neurocontrol": lambda: bz.datasets.plant_log(40, 40),
     "nmr_exchange": lambda: bz.datasets.ring_flip(points=2560),
     "ode_calibration": lambda: (

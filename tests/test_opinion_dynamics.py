@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import bayeszoo as bz
-from bayeszoo.datasets import debates as truth
-from bayeszoo.datasets.debates import debates
+from bayeszoo.datasets.debates import S0, STAY, TAU, P, debates
 from bayeszoo.errors import InputError, InputWarning
 from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.kernels.opinions import rules
@@ -134,7 +133,7 @@ def test_the_samplers_coordinates_leave_the_priors_alone(rule):
 def test_the_pilot_finds_the_ridge():
     """The joint mode, without Laplace's determinant, has a ratio near 0.86."""
     model = bz.build(NAME, debates(50), **OPTIONS)
-    expected = special.logit(truth.P), np.log(truth.S0), np.log(2)
+    expected = special.logit(P), np.log(S0), np.log(2)
     assert model["pilot_typical"].get_value() == pytest.approx(expected, abs=0.06)
     assert model["pilot_slopes"].get_value() == pytest.approx([3, -1], abs=0.2)
 
@@ -189,7 +188,7 @@ def test_predictions_keep_the_rows_order_and_a_newcomers_terms():
 
 def test_example_recovers_its_truth(example_fit):
     fit = example_fit(NAME)
-    known = {"p": truth.P, "s0": truth.S0, "ratio": 1, "tau": truth.TAU, "stay": truth.STAY}
+    known = {"p": P, "s0": S0, "ratio": 1, "tau": TAU, "stay": STAY}
     known |= {"logit_p_sd": truth.LOGIT_SD, "log_s_sd": truth.LOG_SD}
     table = fit.findings()[1].loc[list(known)]
     assert (abs(table["mean"] - pd.Series(known)) < 3 * table["sd"]).all()

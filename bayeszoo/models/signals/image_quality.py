@@ -27,9 +27,9 @@ from bayeszoo.registry import Options, register
 _SCALING_DIMS = ("feature", ("feature", "component"), "component", "component")
 
 
-def _example() -> tuple[pd.DataFrame, Options]:
+def _example(count: int = 12) -> tuple[pd.DataFrame, Options]:
     """Simulated scenes, as their features so that the table can be written to a file."""
-    table = scenes()
+    table = scenes(count)
     features = feature_table(table, {"columns": None, "image": "image", "white": None})
     options = {"scale": [0.0, 100.0], "better": "higher", "distortion": "distortion"}
     return table.drop(columns="image").join(features), options
