@@ -189,7 +189,7 @@ def test_predictions_keep_the_rows_order_and_a_newcomers_terms():
 def test_example_recovers_its_truth(example_fit):
     fit = example_fit(NAME)
     known = {"p": P, "s0": S0, "ratio": 1, "tau": TAU, "stay": STAY}
-    known |= {"logit_p_sd": truth.LOGIT_SD, "log_s_sd": truth.LOG_SD}
+    known |= {"logit_p_sd": LOGIT_SD, "log_s_sd": LOG_SD}
     table = fit.findings()[1].loc[list(known)]
     assert (abs(table["mean"] - pd.Series(known)) < 3 * table["sd"]).all()
     assert fit.stubbornness()["uncertainty"].is_monotonic_decreasing
