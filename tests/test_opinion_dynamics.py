@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import bayeszoo as bz
-from bayeszoo.datasets.debates import S0, STAY, TAU, P, debates
+from bayeszoo.datasets.debates import LOG_SD, LOGIT_SD, S0, STAY, TAU, P, debates
 from bayeszoo.errors import InputError, InputWarning
 from bayeszoo.inference.graph import INTERPRETED
 from bayeszoo.inference.kernels.opinions import rules
