@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayeszoo.inference.diagnostics import band
+from bayeszoo.inference.plotting import draw_band
 from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
@@ -15,12 +15,6 @@ if TYPE_CHECKING:
     from bayeszoo.models.dynamics._control.loop import ClosedLoop
 
 _ABOVE: dict[str, Any] = {"ncols": 3, "loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-
-
-def _curve(ax: Axes, x: Any, draws: np.ndarray, colour: str = PALETTE[0], **style: Any) -> None:
-    low, high = band(draws).values()
-    ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
-    ax.plot(x, np.median(draws, 0), color=colour, **style)
 
 
 def _panel(fit: "ControlFit", ax: Axes, part: str) -> None:
@@ -38,7 +32,7 @@ def _panel(fit: "ControlFit", ax: Axes, part: str) -> None:
         draws, label = plant.slope(points), f"gain, {y} for each unit of {u}"
     else:
         draws, label = plant.mean(points), f"next {y}, at {held}"
-    _curve(ax, x, draws)
+    draw_band(ax, x, draws, "", PALETTE[0])
     ax.plot(seen, 0 * seen + 0.02, "|k", alpha=0.3, transform=ax.get_xaxis_transform())
     ax.set(xlabel=u if by_input else f"{y} now", ylabel=label)
 
@@ -87,7 +81,7 @@ def closed_loop(loop: "ClosedLoop", ax: Axes | None) -> Figure:
     with canvas(ax) as axes:
         ax, step = axes[0, 0], paths["step"].values
         for law, colour in zip(paths["law"].values, PALETTE, strict=False):
-            _curve(ax, step, paths["output"].sel(law=law).values, colour, label=law)
+            draw_band(ax, step, paths["output"].sel(law=law).values, law, colour)
         ax.step(step, paths["reference"], "k:", where="mid", label="reference")
         ax.set(xlabel="step", ylabel=loop.outcome)
         ax.legend(**_ABOVE)
