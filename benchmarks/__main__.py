@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from bayeszoo import FitWarning
 
 Method = Literal["means", "IterativeImputer", "miceforest", "glfm"]
+Job = Literal["example", "larger", "shell", "cold", "pymc"]
 Size = Literal["small", "large", "panel"]
 _SEVERAL = Parameter(consume_multiple=True, negative=())
 
@@ -23,11 +24,19 @@ def peers(*cases: str):
 
 
 @app.command
-def zoo(*models: str, cold: bool = True):
-    """Every model through each interface, cold and warm. The README's example has 45 s and 8 s."""
-    from benchmarks import whole
+def zoo(*models: str, jobs: Annotated[tuple[Job, ...], _SEVERAL] = get_args(Job), record: Path):
+    """Time these models, or all, into the file `record`; then print all that it holds.
 
-    whole.zoo(models, cold)
+    Parameters
+    ----------
+    jobs
+        The example in Python, verb by verb; the same on a larger table; the command line, warm
+        and cold; and `pm.sample`. With none, the record is only printed.
+    """
+    from benchmarks import zoo
+
+    zoo.measure(models, jobs, record)
+    zoo.report(record)
 
 
 @app.command
