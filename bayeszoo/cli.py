@@ -76,7 +76,7 @@ def _fit(
     Parameters
     ----------
     data
-        A CSV, TSV, Excel or Parquet file, or the name of an example table.
+        A CSV, TSV, Excel or Parquet file, a folder of Parquet files, or an example table's name.
     out
         Save the fit in this NetCDF file.
     plot
@@ -94,15 +94,17 @@ def _fit(
         The Excel sheet, if several hold such a table.
     """
     from bayeszoo.datasets.columns import COLUMN_OPTIONS, label_columns, named_columns
+    from bayeszoo.inference.partitions import Partitions
 
     _check_outputs(Path(data), out, plot)
     entry = lookup(options["name"])
     if (table := entry.written(data)) is data:
         own = {name: option.default for name, option in entry.parameters.items()} | options
         table = _table(data, named_columns(own), label_columns(own), decimal, sheet)
+    header = partitions.empty if (partitions := Partitions.of(table)) else table
     for key in COLUMN_OPTIONS:
         if isinstance(names := options.get(key), list):
-            options[key] = [part for n in names for part in ([n] if n in table else n.split(","))]
+            options[key] = [part for n in names for part in ([n] if n in header else n.split(","))]
     texts = {name.strip(): text for name, _, text in (item.partition("=") for item in priors or ())}
     settings: dict[str, Any] = {
         "draws": draws,
@@ -134,6 +136,8 @@ def _table(
 ) -> Any:
     if data in bz.datasets.SOURCES and not Path(data).exists():
         return bz.datasets.load(data)
+    if Path(data).is_dir():
+        return data
     return bz.datasets.read(data, columns, text=text, decimal=decimal, sheet=sheet)
 
 

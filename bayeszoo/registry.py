@@ -19,6 +19,7 @@ type Options = dict[str, Any]
 type Example = Callable[[], tuple[Any, Options]]
 type Result = type | Callable[[Any], type]
 type Resolver = Callable[..., tuple[Any, Options]]
+type Reducer = Callable[..., tuple[Any, Options, dict[str, Any]]]
 
 RESERVED = frozenset(
     {"name", "priors", "draws", "tune", "chains", "cores", "random_seed", "method", "executor"}
@@ -76,6 +77,7 @@ class Entry:
     methods: Mapping[str, Method | StepMethod]
     notation: Callable[[str], Any] | None = None
     document: Callable[[Any], Any] | None = None
+    reduce: Reducer | None = None
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -128,6 +130,7 @@ def register(
     methods: Mapping[str, Method | StepMethod] | None = None,
     notation: Callable[[str], Any] | None = None,
     document: Callable[[Any], Any] | None = None,
+    reduce: Reducer | None = None,
 ) -> Any:
     """Add a builder, `(data, **options) -> pm.Model`, to the zoo under its own name.
 
@@ -149,10 +152,14 @@ def register(
         Reads data that are typed as text, in place of a path; returns None for a file's name.
     document
         Reads data that are more than a table, such as a JSON file; returns None for any other.
+    reduce
+        For data that outgrow memory. It maps `(partitions, options)` to a small table and options
+        that stand for them, and plain notes for `Fit.reduction`, among which "rows". It gets
+        `priors` too if it has such a parameter, and `resolve` comes after it.
     """
 
     def add(builder: Callable[..., Any]) -> Callable[..., Any]:
-        hooks = (result, example, resolve, methods or {}, notation, document)
+        hooks = (result, example, resolve, methods or {}, notation, document, reduce)
         entry = Entry(builder.__name__, builder, *hooks)
         if clashes := RESERVED & entry.parameters.keys():
             raise InputError(f"{entry.name} cannot take {min(clashes)!r}: it is a keyword of fit.")

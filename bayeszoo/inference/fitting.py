@@ -133,6 +133,7 @@ def fit(
     cores: int | None = None,
     random_seed: Any = None,
     method: str = "auto",
+    executor: Any = None,
     progressbar: bool = True,
     **options: Any,
 ) -> Any:
@@ -161,7 +162,8 @@ def fit(
     settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
     chosen = any(key.endswith("truncation") and value for key, value in options.items())
     enlargements = 0 if chosen else ENLARGEMENTS
-    result = run_recipe(Recipe.of(name, data, priors, options), settings, method, rng, enlargements)
+    recipe = Recipe.of(name, data, priors, options, executor)
+    result = run_recipe(recipe, settings, method, rng, enlargements)
     if not result.diagnose().ok:
         warnings.warn(f"{name}: {result.diagnose()}", FitWarning, stacklevel=2)
     return result

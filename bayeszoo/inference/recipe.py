@@ -1,7 +1,7 @@
 """From a model's name, data and options to its graph."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, Self
 
@@ -10,8 +10,14 @@ import pymc as pm
 from pymc.model.core import MODEL_MANAGER
 
 from bayeszoo.datasets.columns import as_table, label_columns, named_columns
+from bayeszoo.errors import InputError
+from bayeszoo.inference.partitions import Partitions
 from bayeszoo.inference.priors import with_priors
 from bayeszoo.registry import Entry, Options, lookup
+
+
+def _asked(hook: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+    return {key: value for key, value in offered.items() if key in signature(hook).parameters}
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,33 @@ class Recipe:
     data: pd.DataFrame
     options: Options
     priors: Mapping[str, Any]
+    reduction: Mapping[str, Any] = field(default_factory=dict)  # see `Fit.reduction`
 
     @classmethod
-    def of(cls, name: str, data: Any, priors: Mapping[str, Any] | None, options: Options) -> Self:
+    def of(
+        cls,
+        name: str,
+        data: Any,
+        priors: Mapping[str, Any] | None,
+        options: Options,
+        executor: Any = None,
+    ) -> Self:
         """Check a user's request, and make its automatic choices."""
         entry = lookup(name)
-        options = entry.complete(options)
+        options, notes = entry.complete(options), {}
+        if partitions := Partitions.of(data, executor):
+            if not entry.reduce:
+                raise InputError(
+                    f"{name} needs its table in memory, not as a folder or a Dask DataFrame; read "
+                    "it with `pandas.read_parquet` or `compute`."
+                )
+            asked = _asked(entry.reduce, priors=priors)
+            data, options, notes = entry.reduce(partitions, options, **asked)
         table = as_table(entry.written(data), named_columns(options), label_columns(options))
         if entry.resolve:
-            asked, offered = signature(entry.resolve).parameters, {"priors": priors, "source": data}
-            extras = {key: value for key, value in offered.items() if key in asked}
-            table, options = entry.resolve(table, options, **extras)
-        return cls(entry, table.copy(deep=False), options, priors or {})
+            asked = _asked(entry.resolve, priors=priors, source=data)
+            table, options = entry.resolve(table, options, **asked)
+        return cls(entry, table.copy(deep=False), options, priors or {}, notes)
 
     def build(self) -> pm.Model:
         """The graph."""

@@ -97,6 +97,11 @@ class Fit:
         return dict(self.recipe.options)
 
     @property
+    def reduction(self) -> dict[str, Any]:
+        """If `data` stand for a table that outgrew memory: its "rows", and how it was reduced."""
+        return dict(self.recipe.reduction)
+
+    @property
     def unit(self) -> str:
         """What LOO leaves out."""
         return units.unit_dim(self.model) or "observation"
@@ -423,7 +428,7 @@ class Fit:
 
     def _report(self) -> Report:
         sizes, diagnosis = self.idata["posterior"].sizes, self.diagnose()
-        title = f"{self.name} on {len(self.data):,} rows: "
+        title = f"{self.name} on {self.reduction.get('rows', len(self.data)):,} rows: "
         title += f"{sizes['chain']} chains of {sizes['draw']:,} draws"
         if self.run["method"] not in METHODS:
             title += f" by {self.run['method']} ({flags.WORD if self.approximation else 'exact'})"

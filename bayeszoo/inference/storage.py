@@ -134,6 +134,7 @@ def write(path: Path, recipe: Recipe, idata: xr.DataTree, run: Mapping[str, Any]
             n: encoded(np.asarray(v).tolist(), f"the prior {n!r}") for n, v in recipe.priors.items()
         },
         "run": dict(run),
+        "reduction": dict(recipe.reduction),
         "table": labels,
     }
     tree = idata.copy()
@@ -200,4 +201,5 @@ def read(path: Path, functions: Mapping[str, Any]) -> tuple[Recipe, xr.DataTree,
                 )
             options[option] = functions[option]
     entry = lookup(name)
-    return Recipe(entry, table, entry.complete(options), priors), tree.drop_nodes(_TABLE), run
+    recipe = Recipe(entry, table, entry.complete(options), priors, header.get("reduction", {}))
+    return recipe, tree.drop_nodes(_TABLE), run
