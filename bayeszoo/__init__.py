@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bayeszoo import approximate, datasets, distributions
     from bayeszoo.inference.comparison import compare
     from bayeszoo.inference.fitting import fit, load
+    from bayeszoo.inference.many import fit_many
     from bayeszoo.inference.recipe import build
     from bayeszoo.inference.result import Fit
     from bayeszoo.inference.sampling import sample
@@ -30,6 +31,7 @@ __all__ = [
     "distributions",
     "example",
     "fit",
+    "fit_many",
     "list_models",
     "load",
     "register",
@@ -44,6 +46,7 @@ _HOMES = {
     "build": "recipe",
     "compare": "comparison",
     "fit": "fitting",
+    "fit_many": "many",
     "load": "fitting",
     "sample": "sampling",
     "simulate": "simulation",

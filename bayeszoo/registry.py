@@ -79,6 +79,10 @@ class Entry:
     document: Callable[[Any], Any] | None = None
     reduce: Reducer | None = None
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A worker has the zoo's own models, but has never seen a user's.
+        return (lookup, (self.name,)) if self.shipped else super().__reduce_ex__(protocol)
+
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The builder's options, which follow its data."""
@@ -102,7 +106,7 @@ class Entry:
         parameters = self.parameters
         for name in options:
             if name not in parameters:
-                known = [*parameters, *sorted(RESERVED - {"executor", "name"})]
+                known = [*parameters, *sorted(RESERVED - {"name"})]
                 raise unknown(f"{self.name} option", name, known)
         complete = {name: options.get(name, item.default) for name, item in parameters.items()}
         for name, value in complete.items():

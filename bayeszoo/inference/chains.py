@@ -49,11 +49,12 @@ class Watch(NamedTuple):
 
 
 @contextmanager
-def watching(total: int, progressbar: bool) -> Iterator[Watch]:
-    """Show progress, and turn the first Ctrl-C into a request that chains see between blocks."""
+def watching(total: int, progressbar: bool, patient: bool = True) -> Iterator[Watch]:
+    """Show progress. If `patient`, the first Ctrl-C is a request that chains see between blocks."""
     stop = threading.Event()
     previous = signal.getsignal(signal.SIGINT)
-    can_catch = threading.current_thread() is threading.main_thread() and callable(previous)
+    in_main = threading.current_thread() is threading.main_thread()
+    can_catch = patient and in_main and callable(previous)
 
     def request_stop(*_: Any) -> None:
         stop.set()

@@ -2,8 +2,9 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from itertools import product
 from typing import Any
@@ -14,27 +15,30 @@ import xarray as xr
 from arviz_stats.utils import ELPDData
 
 from bayeszoo.errors import FitWarning, InputError, check_count, notify, unknown
-from bayeszoo.inference import criteria
+from bayeszoo.inference import criteria, workers
 from bayeszoo.inference.fitting import run_recipe
 from bayeszoo.inference.ranking import ranked
+from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import Fit
 from bayeszoo.inference.sampling import Settings, generator
 
 CRITERIA = {
     "loo": (),
     "waic": (),
-    "kfold": ("folds", "random_seed"),
-    "lfo": ("start", "time", "random_seed"),
+    "kfold": ("folds", "random_seed", "executor"),
+    "lfo": ("start", "time", "random_seed", "executor"),
 }
 """With their own options."""
 
 
-def kfold(fit: Fit, folds: int, random_seed: Any) -> ELPDData:
+def kfold(fit: Fit, folds: int, random_seed: Any, executor: Any) -> ELPDData:
     """See `Fit.kfold`. One seed gives every fit of the same data the same folds."""
     units = fit.units()
     if units.size != len(fit.data):
         raise InputError(f"k-fold leaves out rows, but the unit of {fit.name} is the {fit.unit}.")
-    return kfold_by(fit, units, np.arange(units.size), type(fit).score, folds, random_seed)
+    return kfold_by(
+        fit, units, np.arange(units.size), type(fit).score, folds, random_seed, executor
+    )
 
 
 def kfold_by(
@@ -44,6 +48,7 @@ def kfold_by(
     score: Callable[[Any, pd.DataFrame], pd.Series],
     folds: int,
     random_seed: Any,
+    executor: Any,
 ) -> ELPDData:
     """k-fold over units that are sets of rows. `score(fit, rows)` scores theirs, in order."""
 
@@ -53,17 +58,45 @@ def kfold_by(
     def scores(refit: Fit, chosen: np.ndarray) -> np.ndarray:
         return score(refit, fit.data[chosen[unit_of]]).to_numpy()
 
-    return kfold_with(fit, units, without, scores, folds, random_seed)
+    return kfold_with(fit, units, without, scores, folds, random_seed, executor)
 
 
-def refitted(fit: Fit, data: pd.DataFrame, rng: np.random.Generator) -> Any:
-    """The same model and run on other data, in silence."""
+def _settings(fit: Fit, executor: Any) -> Settings:
     run = fit.run
-    settings = Settings(run["draws"], run["tune"], run["chains"], progressbar=False)
-    refit = run_recipe(replace(fit.recipe, data=data), settings, run["method"], rng, 0)
+    return Settings(run["draws"], run["tune"], run["chains"], None, False, executor)
+
+
+def _refit(recipe: Recipe, settings: Settings, method: str, rng: np.random.Generator) -> Fit:
+    refit = run_recipe(recipe, settings, method, rng, 0)
     if refit.idata["posterior"].attrs.get("interrupted"):
         raise KeyboardInterrupt
     return refit
+
+
+def refitted(fit: Fit, data: pd.DataFrame, rng: np.random.Generator, executor: Any = None) -> Any:
+    """The same model and run on other data, in silence. The `executor` gets its chains."""
+    return _refit(replace(fit.recipe, data=data), _settings(fit, executor), fit.run["method"], rng)
+
+
+def refit_each(
+    fit: Fit,
+    tables: Iterable[tuple[pd.DataFrame, np.random.Generator]],
+    use: Callable[[int, Any], Any],
+    executor: Any,
+) -> list[bool]:
+    """`use(place, refit)` for each table, and say which were ok. The `executor` gets whole fits."""
+    settings = _settings(fit, None)
+    settings = settings if executor is None else settings.for_worker()
+    jobs = (
+        partial(_refit, replace(fit.recipe, data=data), settings, fit.run["method"], rng)
+        for data, rng in tables
+    )
+
+    def verdict(place: int, refit: Fit) -> bool:
+        use(place, refit)
+        return refit.diagnose().ok
+
+    return workers.spread(jobs, executor, verdict)
 
 
 def doubtful_refits(fit: Fit, verdicts: list[bool]) -> bool:
@@ -86,6 +119,7 @@ def kfold_with(
     score: Callable[[Any, np.ndarray], np.ndarray],
     folds: int,
     random_seed: Any,
+    executor: Any,
     fold_of: np.ndarray | None = None,
 ) -> ELPDData:
     """k-fold over any units. Given a mask of them: the data `without` those, and their `score`."""
@@ -93,15 +127,15 @@ def kfold_with(
     rng = generator(random_seed)
     fold_of = rng.permutation(units.size) % folds if fold_of is None else fold_of
     fitted = score(fit, np.ones(units.size, bool))
-    pointwise, verdicts = np.empty(units.size), []
-    for fold, fold_rng in enumerate(rng.spawn(folds)):
-        held_out = fold_of == fold
-        refit = refitted(fit, without(held_out), fold_rng)
-        pointwise[held_out] = score(refit, held_out)
-        verdicts.append(refit.diagnose().ok)
-    warning = doubtful_refits(fit, verdicts)
+    pointwise, counts = np.empty(units.size), np.empty(folds, int)
+
+    def use(fold: int, refit: Fit) -> None:
+        pointwise[fold_of == fold], counts[fold] = score(refit, fold_of == fold), draw_count(refit)
+
+    tables = ((without(fold_of == fold), own) for fold, own in enumerate(rng.spawn(folds)))
+    warning = doubtful_refits(fit, refit_each(fit, tables, use, executor))
     return criteria.estimate(
-        criteria.ELPDDataFolds, pointwise, fitted, units, draw_count(refit), warning=warning
+        criteria.ELPDDataFolds, pointwise, fitted, units, int(counts.min()), warning=warning
     )
 
 

@@ -3,10 +3,10 @@
 import copy
 import math
 import os
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayeszoo.errors import FitWarning, InputError
+from bayeszoo.errors import FitWarning, InputError, notify
 from bayeszoo.inference import flags, storage
 from bayeszoo.inference.diagnostics import MIN_ESS
-from bayeszoo.inference.methods import Choice, is_exact
+from bayeszoo.inference.ends import ENDS, as_group
+from bayeszoo.inference.graph import Point
+from bayeszoo.inference.methods import Choice, Direct, is_exact
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import Fit, result_class
-from bayeszoo.inference.sampling import ARRAY_BYTES, Sampler, Settings, generator
+from bayeszoo.inference.sampling import ARRAY_BYTES, InitialValues, Sampler, Settings, generator
 
 ENLARGEMENTS = 2
 """How often a default truncation may be enlarged, each time fourfold if memory allows."""
@@ -53,6 +55,30 @@ def _enlarged(result: Fit, trace_bytes: int) -> Recipe | None:
     return None
 
 
+def sampler_for(
+    recipe: Recipe,
+    model: pm.Model,
+    choice: Choice,
+    settings: Settings,
+    starts: InitialValues = None,
+    observed: bool = False,
+) -> Sampler | Direct:
+    """`choice.sampler`, which workers can make again. `observed` is for `Fit.observe`'s work."""
+    sampler = choice.sampler(recipe, model, settings, starts)
+    if isinstance(sampler, Sampler):
+        data = {own.name: own.get_value() for own in model.data_vars if observed}
+        sampler.counter = result_class(recipe).counter
+        sampler.again = partial(_on_worker, recipe, data, choice, settings.for_worker(), starts)
+    return sampler
+
+
+def _on_worker(recipe: Recipe, data: Point, *choices: Any) -> Any:
+    model = recipe.build()
+    for name, value in data.items():
+        model[name].set_value(value)
+    return sampler_for(recipe, model, *choices)
+
+
 def run_recipe(
     recipe: Recipe, settings: Settings, method: str, rng: np.random.Generator, enlargements: int
 ) -> Fit:
@@ -75,21 +101,24 @@ def run_recipe(
     found = result_class(recipe).observe(recipe, model, rng)
     starts, notes = result_class(recipe).starts(model, choice.name, settings.chains, rng)
     run |= notes
-    counts = result_class(recipe).counter(model)
-    sampler = choice.sampler(recipe, model, settings, starts)
+    if found:
+        run["observed"] = list(found)
+    sampler = sampler_for(recipe, model, choice, settings, starts, observed=bool(found))
     if not isinstance(sampler, Sampler):
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
             return as_fit(recipe, model, direct, run)
-        run["method"] = "auto"
-        sampler = Sampler(model, settings, checked=recipe.entry.shipped, large=large)
+        run["method"] = str(choice := Choice("auto", {}, None))
+        sampler = sampler_for(recipe, model, choice, settings, starts, observed=bool(found))
+        assert isinstance(sampler, Sampler)
     run["compiled"] = sampler.compiled_throughout
     thin, result, settled = 1, None, False
     try:
         while True:
             tree = sampler.double(thin) if settled else sampler.run(rng, thin)
             tree.update(found)
-            run |= counts()
+            tree[ENDS] = as_group(sampler.ends)
+            run |= sampler.counts
             latest = as_fit(recipe, model, tree, run)
             if latest.idata["posterior"].attrs["interrupted"]:
                 result = max(filter(None, (latest, result)), key=_steps_taken)
@@ -144,7 +173,8 @@ def fit(
     Parameters
     ----------
     data
-        A DataFrame, an array or a file's path.
+        A DataFrame, an array or a file's path. Some models take a Dask DataFrame or a folder of
+        Parquet files, which need not fit in memory.
     priors
         By variable name, a new prior such as `"LogNormal(mu=0, sigma=1)"` or a value to fix.
     draws
@@ -155,21 +185,36 @@ def fit(
         "auto" (an exact shortcut if the model has one, else our steps and NUTS for the rest),
         "nuts", or one that the model declares, with any settings as in "subset(share=0.1)". A fit
         by an approximate one says so everywhere.
+    executor
+        A `concurrent.futures.Executor` or a Dask client, to run the chains and read large data.
+        The draws are the same as without.
     **options
         The model's own; `bayeszoo show NAME` lists them. A `truncation` left unset is enlarged
         if it binds.
     """
-    settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
+    settings = Settings(draws, tune, chains, cores, progressbar, executor)
+    rng, recipe = generator(random_seed), Recipe.of(name, data, priors, options, executor)
+    return judged(run_recipe(recipe, settings, method, rng, enlargements_for(options)), name)
+
+
+def enlargements_for(options: Mapping[str, Any]) -> int:
+    """None if the user's `options` set a truncation."""
     chosen = any(key.endswith("truncation") and value for key, value in options.items())
-    enlargements = 0 if chosen else ENLARGEMENTS
-    recipe = Recipe.of(name, data, priors, options, executor)
-    result = run_recipe(recipe, settings, method, rng, enlargements)
+    return 0 if chosen else ENLARGEMENTS
+
+
+def judged(result: Fit, label: Any) -> Fit:
+    """The fit, with a warning if it is not ok."""
     if not result.diagnose().ok:
-        warnings.warn(f"{name}: {result.diagnose()}", FitWarning, stacklevel=2)
+        notify(f"{label}: {result.diagnose()}", FitWarning)
     return result
+
+
+def restored(recipe: Recipe, idata: xr.DataTree, run: Mapping[str, Any]) -> Fit:
+    """A fit from the parts that are saved or pickled."""
+    return as_fit(recipe, recipe.build(), idata, run)
 
 
 def load(path: str | os.PathLike[str], **functions: Any) -> Any:
     """Open a saved `Fit`. Options that were functions must be passed again, by keyword."""
-    recipe, idata, run = storage.read(Path(path), functions)
-    return as_fit(recipe, recipe.build(), idata, run)
+    return restored(*storage.read(Path(path), functions))

@@ -14,7 +14,7 @@ from arviz_stats.utils import ELPDDataLFO
 from bayeszoo.datasets.clock import times
 from bayeszoo.errors import InputError
 from bayeszoo.inference import criteria, psis
-from bayeszoo.inference.comparison import doubtful_refits, draw_count, refitted
+from bayeszoo.inference.comparison import doubtful_refits, draw_count, refit_each, refitted
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.result import Fit
 from bayeszoo.inference.sampling import generator
@@ -99,20 +99,31 @@ def _periods(fit: Fit, time: Any) -> pd.Series:
     return times(pd.DataFrame({"time": time}, fit.data.index), "time")
 
 
-def lfo(fit: Fit, schedule: Schedule, random_seed: Any) -> ELPDDataLFO:
+def lfo(fit: Fit, schedule: Schedule, random_seed: Any, executor: Any) -> ELPDDataLFO:
     """See `Fit.lfo`."""
     labels, place, period = schedule
     scores, pareto_k = np.full((2, len(place)), np.nan)
-    rng, origins, verdicts = generator(random_seed), [], []
+    rngs, origins, verdicts = generator(random_seed).spawn(len(labels)), [], []
+
+    def before(period: int) -> tuple[pd.DataFrame, np.random.Generator]:
+        return fit.data[(place >= 0) & (place < period)], rngs[period]
+
+    def score_next(skipped: int, past: Fit) -> None:
+        now = place == period + skipped
+        scores[now] = past.score(fit.data[now])
+
     while period < len(labels):
-        past = refitted(fit, fit.data[(place >= 0) & (place < period)], rng)
+        past = refitted(fit, *before(period), executor)
         later = np.flatnonzero(place >= period)
         origins.append(period)
         verdicts.append(past.diagnose().ok)
         if (terms := past.one_step(fit.data.iloc[later])) is None:
-            scores[place == period] = past.score(fit.data[place == period])
-            period += 1
-            continue
+            # Every period needs a refit, so none has to wait for another.
+            score_next(0, past)
+            rest = range(period := period + 1, len(labels))
+            verdicts += refit_each(fit, map(before, rest), score_next, executor)
+            origins += rest
+            break
         psis.check_draws(len(terms))
         carried = np.zeros(len(terms))  # the log likelihood of the periods since the refit
         while period < len(labels):

@@ -36,6 +36,12 @@ INTERPRETED = Mode(_Interpreter(use_cloop=False, c_thunks=False), optimizer=None
 LIGHTLY_REWRITTEN = Mode(INTERPRETED.linker, FAST_COMPILE.provided_optimizer)
 """The same after the rewrites that PyMC's own functions rely on."""
 
+
+def reproducibly() -> Any:
+    """A context for compiling. With fast maths, cold and cached code round differently."""
+    return pytensor.config.change_flags(numba__fastmath=False)
+
+
 # A Deterministic is a view, which PyTensor would otherwise take draw by draw in a Python loop.
 _vectorize_node.register(ViewOp, _vectorize_not_needed)
 

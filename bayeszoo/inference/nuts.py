@@ -1,7 +1,9 @@
 """nutpie's NUTS over PyMC's compiled gradient, which unlike nutpie's own is cached on disk."""
 
+import timeit
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,46 +12,66 @@ import pytensor
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 
 from bayeszoo.inference.chains import Trace, Watch
-from bayeszoo.inference.graph import Point
+from bayeszoo.inference.engines import Ended, Engine, Leg
+from bayeszoo.inference.graph import Point, reproducibly
+from bayeszoo.inference.large import LargeVariables
+from bayeszoo.inference.starts import jittered
 
 _FARTHEST = 1000  # a start's log density, over that of the model's own initial point
 _HALVINGS = 20
+_WORTH_A_THREAD = 50e-6  # seconds a gradient; quicker ones spend more on handing over the GIL
 _LOW_RANK: dict[str, Any] = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
 
 
-def reproducibly() -> Any:
-    """A context for compiling. With fast maths, cold and cached code round differently."""
-    return pytensor.config.change_flags(numba__fastmath=False)
+def compiled_gradient(model: pm.Model, point: Point) -> Callable[[np.ndarray], Any]:
+    """A function from all the unconstrained values, end to end, to the log density and gradient.
 
-
-def compiled_gradient(model: pm.Model, point: Point) -> Any:
-    """A function from all the unconstrained values, end to end, to the log density and gradient."""
+    It releases the GIL, and threads may share it.
+    """
     (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
     with reproducibly(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Loop fusion failed")  # which costs only speed
         gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
-        function = pm.compile([flat], [logp, gradient], trust_input=True)
+        function = pm.compile([flat], [logp, gradient], mode="NUMBA")
+        # PyTensor's wrapper keeps its arguments between calls, so Numba's function is called.
+        compiled, data = function.vm.jit_fn, [own.storage for own in function.input_storage[1:]]
+        compiled.targetoptions["nogil"] = True
+
+        def evaluate(position: np.ndarray) -> Any:
+            return compiled(position, *[cell[0] for cell in data])
+
         # Numba compiles at the first call.
-        function(np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float))
-    return function
+        evaluate(np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float))
+    return evaluate
 
 
-class Nuts:
-    """A compiled model whose variables are all continuous.
+class Nuts(Engine):
+    """For a model whose variables are all continuous.
 
     If they are `correlated`, the mass matrix learns their main directions as well as scales.
+    Only a `checked` graph, one of ours, is known to be safe in threads.
     """
 
-    def __init__(self, model: pm.Model, point: Point, correlated: bool = False) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        point: Point,
+        correlated: bool = False,
+        least_acceptance: float = 0.0,
+        checked: bool = False,
+    ) -> None:
         self._metric = _LOW_RANK if correlated else {}
-        self._shapes = {value.name: point[value.name].shape for value in model.value_vars}
+        # Correlated models have short trajectories, and so steps to spare.
+        self._acceptance = max(0.9 if correlated else 0.8, least_acceptance)
+        self._point = {value.name: point[value.name] for value in model.value_vars}
         self._function = compiled_gradient(model, point)
-        self._size = len(self._flat(point))
         self._home = self._flat(point)
         self._least = _FARTHEST * min(self._logp(self._home)[0], -100)
+        seconds = min(timeit.repeat(lambda: self._logp(self._home), number=1, repeat=3))
+        self.threaded = checked and seconds > _WORTH_A_THREAD
 
     def _flat(self, point: Point) -> np.ndarray:
-        return np.concatenate([np.ravel(point[name]) for name in self._shapes], dtype=float)
+        return np.concatenate([np.ravel(point[name]) for name in self._point], dtype=float)
 
     def _logp(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         logp, gradient = self._function(position)
@@ -63,65 +85,70 @@ class Nuts:
             position = (position + self._home) / 2
         return position
 
-    def run(
-        self,
-        start: Callable[[int], Point],
-        tune: int,
-        draws: int,
-        thin: int,
-        chains: int,
-        seed: int,
-        target_accept: float,
-        watch: Watch,
-    ) -> list[Trace]:
-        """The chains, each as far as it got."""
+    def advance(self, leg: Leg, large: LargeVariables, watch: Watch) -> Ended:
+        """See `Engine.advance`."""
+        tree = None if watch.stop.is_set() else self._sample(leg, watch)
+        if tree is None or "position" not in tree["posterior"]:
+            return Ended(Trace({}, {}), leg.start, "nuts")
+        stats = tree["sample_stats"].isel(chain=0)
+        values, stats, _ = trace = self._trace(tree["posterior"]["position"].values[0], stats, leg)
+        if not trace.draws:
+            return Ended(Trace({}, {}), leg.start, "nuts")
+        small, kept = large.split(values, 0)
+        last = {name: value[-1, ...].copy() for name, value in values.items()}
+        return Ended(Trace(small, stats, kept), last, "nuts")
+
+    def _sample(self, leg: Leg, watch: Watch) -> Any:
         import nutpie
         from nutpie.compiled_pyfunc import from_pyfunc
 
+        starts = [leg.start]
+
+        def start(seed: int) -> np.ndarray:
+            """nutpie asks again if it dislikes one."""
+            rng = np.random.default_rng(seed % 2**32)
+            point = starts.pop() if starts else jittered(self._point, rng, False)
+            return self._within_reach(self._flat(point))
+
         compiled = from_pyfunc(
-            self._size,
+            self._home.size,
             lambda: self._logp,
             lambda *_: lambda position: {"position": position.copy()},
             [np.dtype(float)],
-            [(self._size,)],
+            [self._home.shape],
             ["position"],
-            make_initial_point_fn=lambda seed: self._within_reach(self._flat(start(seed % 2**32))),
+            make_initial_point_fn=start,
         )
-        # One thread: every gradient is a Python call into one function.
         running = nutpie.sample(
             compiled,
-            draws=draws * thin,
-            tune=max(tune * thin, 1),
-            chains=chains,
+            draws=leg.draws * leg.thin,
+            tune=max(leg.tune * leg.thin, 1),
+            chains=1,
             cores=1,
-            seed=seed,
-            target_accept=target_accept,
+            seed=int(leg.rng.integers(2**30)),
+            # A second try, which is thinned, takes more care.
+            target_accept=max(self._acceptance, 0.95 * (leg.thin > 1)),
             save_warmup=False,
             progress_bar=False,
             blocking=False,
-            progress_callback=_reporter(watch, thin),
+            progress_callback=_reporter(watch, leg.thin),
             **self._metric,
         )
-        tree = None
-        while tree is None:
-            try:
-                tree = running.abort() if watch.stop.is_set() else running.wait(timeout=0.1)
-            except TimeoutError:
-                continue
-        positions = tree["posterior"]["position"].values if "position" in tree["posterior"] else []
-        return [
-            self._trace(chain, tree["sample_stats"].isel(chain=i), thin)
-            for i, chain in enumerate(positions)
-        ]
+        while not watch.stop.is_set():
+            with suppress(TimeoutError):
+                return running.wait(timeout=0.1)
+        return running.abort()
 
-    def _trace(self, positions: np.ndarray, stats: Any, thin: int) -> Trace:
+    def _trace(self, positions: np.ndarray, stats: Any, leg: Leg) -> Trace:
         # An interrupted chain comes padded with NaN.
+        thin = leg.thin
         length = np.isfinite(positions).all(axis=1).sum() // thin
         kept = slice(thin - 1, length * thin, thin)
-        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes.values()])
+        ends = np.cumsum([value.size for value in self._point.values()])
         parts = np.split(positions[kept], ends[:-1], axis=1)
         values = {
-            n: p.reshape(length, *s) for (n, s), p in zip(self._shapes.items(), parts, strict=True)
+            name: part.reshape(length, *value.shape)
+            for (name, value), part in zip(self._point.items(), parts, strict=True)
         }
         diverging = stats["diverging"].values[: length * thin].reshape(length, thin).any(axis=1)
         others = {name: stats[name].values[kept] for name in ("energy", "step_size", "n_steps")}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from bayeszoo.inference import diagnostics, flags, large, storage, units
 from bayeszoo.inference.display import Report
 from bayeszoo.inference.graph import Point, named_draws, over_draws, plain_labels
 from bayeszoo.inference.recipe import Recipe
-from bayeszoo.inference.sampling import METHODS, generator
+from bayeszoo.inference.sampling import METHODS, Settings, generator
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -81,6 +81,16 @@ class Fit:
     ) -> None:
         self.recipe, self.model, self.idata, self.run = recipe, model, idata, dict(run)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from bayeszoo.inference.fitting import restored
+
+        return restored, (self.recipe, self.idata, self.run)  # a graph is built, not pickled
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     @property
     def name(self) -> str:
         """The model's name in the registry."""
@@ -141,9 +151,9 @@ class Fit:
         return None, {}
 
     @classmethod
-    def counter(cls, model: pm.Model) -> Callable[[], Mapping[str, int]]:
-        """A function that counts what has happened since this call, for the fit's `run`."""
-        return dict
+    def counter(cls, model: pm.Model) -> Callable[[], Mapping[str, int]] | None:
+        """Any function that counts what has happened since this call, for the fit's `run`."""
+        return None
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """For what a fit draws after sampling: the same each time, also once saved and loaded."""
@@ -361,11 +371,14 @@ class Fit:
 
         return waic(*self._criterion_inputs())
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
-        """Cross-validation by refitting without each of `folds` random shares of the rows."""
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
+        """Cross-validation by refitting without each of `folds` random shares of the rows.
+
+        An `executor`, as in `fit`, gets one job a fold.
+        """
         from bayeszoo.inference.comparison import kfold
 
-        return kfold(self, folds, random_seed)
+        return kfold(self, folds, random_seed, executor)
 
     def periods(self) -> pd.Series | None:
         """Each row's time (missing if it is not fitted), if the model forecasts in time."""
@@ -386,7 +399,9 @@ class Fit:
         blocks, place = self.pointwise(posterior, later)
         return np.concatenate(list(blocks), axis=-1)[..., place].reshape(-1, len(later))
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Leave-future-out: each row is forecast from the periods before its own.
 
         The posterior moves on by importance weights, and is refitted whenever they fail.
@@ -397,11 +412,13 @@ class Fit:
             The first time to be scored; by default the first after half of the rows.
         time
             For a model of independent rows, which has no time axis: each row's time, or its column.
+        executor
+            As in `fit`, for the refits.
         """
         from bayeszoo.inference.future import Schedule, lfo
 
         self._allow("pointwise")
-        return lfo(self, Schedule.of(self, start, time), random_seed)
+        return lfo(self, Schedule.of(self, start, time), random_seed, executor)
 
     def _pointwise_draws(self) -> xr.Dataset:
         """All the draws at which `pointwise` can be had."""
@@ -421,6 +438,26 @@ class Fit:
         }
         self.idata["log_likelihood"] = xr.Dataset({name: (list(coords), values)}, coords)
         return self.idata
+
+    def extend(
+        self,
+        draws: int,
+        *,
+        tune: int | None = None,
+        cores: int | None = None,
+        random_seed: Any = None,
+        executor: Any = None,
+        progressbar: bool = True,
+    ) -> Self:
+        """A new fit in which every chain goes on for `draws` more, thinned as before.
+
+        The samplers first tune again, by default for as long as in the first run. Without a
+        `random_seed`, the fit's own seed fixes the result.
+        """
+        from bayeszoo.inference.extension import extend
+
+        settings = Settings(draws, tune, cores=cores, progressbar=progressbar, executor=executor)
+        return extend(self, settings, random_seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to one NetCDF file, which `bayeszoo.load` and ArviZ open."""

@@ -1,11 +1,13 @@
 """`sample`: our steps, with NUTS for the rest, on any PyMC model."""
 
-import copy
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,12 @@ from pymc.util import get_random_generator
 from threadpoolctl import threadpool_limits
 
 from bayeszoo.errors import FitWarning, InputError, check_count, unknown
-from bayeszoo.inference.chains import Trace, Watch, join, run_chain, watching
-from bayeszoo.inference.graph import Point, labelled, over_draws, point_function
+from bayeszoo.inference import workers
+from bayeszoo.inference.chains import Trace, Watch, join, watching
+from bayeszoo.inference.engines import Ended, Engine, Kernel, Leg, Steps
+from bayeszoo.inference.graph import Point, labelled, over_draws, point_function, reproducibly
 from bayeszoo.inference.large import GROUP, LargeVariables
-from bayeszoo.inference.nuts import Nuts, reproducibly
+from bayeszoo.inference.nuts import Nuts
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
 from bayeszoo.inference.steps import find_steps, with_flips
 from bayeszoo.inference.steps.base import KernelStep
@@ -43,6 +47,7 @@ class Settings:
     chains: int = 4
     cores: int | None = None
     progressbar: bool = True
+    executor: Any = None
 
     def __post_init__(self) -> None:
         if self.chains is None:
@@ -50,6 +55,11 @@ class Settings:
         for name, least in {"draws": 1, "tune": 0, "chains": 1, "cores": 1}.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
+        workers.checked(self.executor)
+
+    def for_worker(self) -> "Settings":
+        """Those of a job for the executor, which has one thread unless `cores` is set."""
+        return replace(self, cores=self.cores or 1, progressbar=False, executor=None)
 
 
 def generator(random_seed: Any) -> np.random.Generator:
@@ -62,7 +72,18 @@ def generator(random_seed: Any) -> np.random.Generator:
 
 
 class Sampler:
-    """The samplers chosen for a model. A second `run` goes on from the first where they can."""
+    """The samplers chosen for a model. A second `run` goes on from the first where they can.
+
+    Attributes
+    ----------
+    again
+        What makes a worker this sampler anew. An executor needs it.
+    counter, counts
+        See `Fit.counter`; and the sums of what it has counted, wherever the chains ran.
+    """
+
+    again: Callable[[], "Sampler"]
+    counter: Callable[[pm.Model], Callable[[], Mapping[str, int]] | None] | None = None
 
     def __init__(
         self,
@@ -88,8 +109,8 @@ class Sampler:
         if method == "nuts" and model.discrete_value_vars:
             name = model.discrete_value_vars[0].name
             raise InputError(f"Method 'nuts' cannot sample {name!r}, which is discrete.")
-        self.model, self.settings, self._correlated = model, settings, correlated
-        self._least_acceptance = least_acceptance
+        self.model, self.settings, self.counts = model, settings, Counter[str]()
+        self._for_nuts = correlated, least_acceptance, checked
         by_chain = initvals if isinstance(initvals, Sequence) else [initvals] * settings.chains
         if len(by_chain) != settings.chains:
             raise InputError(
@@ -98,6 +119,7 @@ class Sampler:
         self._given = [None if given is None else initial_point(model, given) for given in by_chain]
         self._point = self._given[0] or initial_point(model)
         self.steps = find(model, self._point) if method == "auto" else []
+        self._by_nuts = not self.steps and not model.discrete_value_vars
         self.compiled_throughout = sum(len(s.vars) for s in self.steps) == len(model.value_vars)
         alone = self.steps[0] if self.compiled_throughout and len(self.steps) == 1 else None
         self.draws = settings.draws or (alone.default_draws if alone else 1000)
@@ -120,22 +142,22 @@ class Sampler:
         # A kernel would not notice a density that is invalid throughout, so it is looked at here.
         terms = [*model.basic_RVs, *model.potentials]
         self._flaw = flaw_finder(model, [] if checked and alone else terms)
-        self._engine: Any = alone
-        self._ends: list[Point] = []
-        self._copies: list[KernelStep] = []
+        self._engine: Engine | None = alone and Kernel(alone)
+        self._ended: list[Ended] = []
 
-    def compile(self) -> None:
+    def compile(self) -> Engine:
         """Prepare whatever samples the variables that no kernel has, unless that is done."""
         self._engine = self._engine or self._new_engine()
+        return self._engine
 
-    def _new_engine(self) -> Any:
+    def _new_engine(self) -> Engine:
+        if self._by_nuts:
+            return Nuts(self.model, self._point, *self._for_nuts)
         model = self.model
-        if not self.steps and not model.discrete_value_vars:
-            return Nuts(model, self._point, self._correlated)
         steps, others = assign_step_methods(model, with_flips(model, self.steps))
         with reproducibly():
             step = instantiate_steppers(model, list(steps), others, initial_point=self._point)
-        return CompoundStep(step) if isinstance(step, list) else step
+        return Steps(CompoundStep(step) if isinstance(step, list) else step)
 
     def _chain_start(self, chain: int, seed: int) -> Point:
         """The chain's given start, or else a dispersed one at which the model has a density."""
@@ -151,105 +173,91 @@ class Sampler:
             raise InputError(f"The model has no density where its chains would start: {flaw}.")
         return given or self._point
 
-    def _nuts_start(self, seeds: list[int]) -> Callable[[int], Point]:
-        """nutpie asks for starts by seed, chain after chain, and again if it dislikes one."""
-        starts = iter([self._chain_start(*chain) for chain in enumerate(seeds)])
-        return lambda seed: (
-            next(starts, None) or jittered(self._point, np.random.default_rng(seed), False)
-        )
-
-    def _run_steps(self, rngs: list[Any], seeds: list[int], thin: int, watch: Watch) -> list[Trace]:
-        starts = self._ends or [self._chain_start(*chain) for chain in enumerate(seeds)]
-        plan = (self.tune, self.draws, thin, watch)
-        if not isinstance(self._engine, KernelStep):
-            runs = []
-            for rng, start in zip(rngs, starts, strict=True):
-                self._engine.setup_chain(rng, self.tune, self.draws)
-                with reproducibly():
-                    runs.append(run_chain(self._engine, start, *plan, self._large))
-            return self._ended(runs)
-        self._copies = [copy.copy(self._engine) for _ in rngs]
-        for step, rng in zip(self._copies, rngs, strict=True):
-            step.setup_chain(rng, self.tune, self.draws)
-        return self._side_by_side(starts, *plan)
-
-    def _side_by_side(
-        self, starts: list[Point], tune: int, draws: int, thin: int, watch: Watch
-    ) -> list[Trace]:
-        """Kernels release the GIL, so threads run them with nothing to pickle."""
-        cores = self.settings.cores or os.cpu_count()
-        with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
-            jobs = [
-                pool.submit(run_chain, step, start, tune, draws, thin, watch, self._large)
-                for step, start in zip(self._copies, starts, strict=True)
-            ]
-            try:
-                return self._ended([job.result() for job in jobs])
-            except BaseException:
-                watch.stop.set()
-                raise
-
-    def _ended(self, runs: list[tuple[Trace, Point]]) -> list[Trace]:
-        self._ends = [end for _, end in runs]
-        return [trace for trace, _ in runs]
-
     def restart(self, step: Any = None) -> None:
         """Make the next `run` start afresh; with `step`, if given, in place of those chosen."""
-        self._ends, self._copies, self._engine = [], [], step or self._engine
+        self._ended, self._engine = [], Steps(step) if step else self._engine
+
+    @property
+    def ends(self) -> list[Point]:
+        """Where the last run's chains are."""
+        return [ended.point for ended in self._ended]
 
     @property
     def can_double(self) -> bool:
-        """Whether the last run's chains are still at hand."""
-        return bool(self._copies)
-
-    def double(self, thin: int) -> xr.DataTree:
-        """Go on for as long again, without tuning; `thin` is twice that of the last run."""
-        more = self.draws // 2
-        with watching(self.settings.chains * more, self.settings.progressbar) as watch:
-            later = self._side_by_side(self._ends, 0, more, thin, watch)
-        kept = [trace.take(np.arange(trace.draws)[::-2][::-1]) for trace in self._traces]
-        return self._finish([join([*both]) for both in zip(kept, later, strict=True)], thin)
+        """Whether the last run's chains can go on without tuning."""
+        return bool(self._ended) and self._ended[0].state is not None
 
     def run(self, rng: np.random.Generator, thin: int = 1) -> xr.DataTree:
         """Tune and draw, keeping one step in `thin`."""
-        settings = self.settings
-        rngs = rng.spawn(settings.chains)
+        rngs = rng.spawn(self.settings.chains)
         seeds = [int(chain.integers(2**30)) for chain in rngs]
-        self.compile()
-        with watching(settings.chains * (self.tune + self.draws), settings.progressbar) as watch:
-            if isinstance(self._engine, Nuts):
-                # A second try takes more care. So do correlated models, whose short trajectories
-                # have steps to spare.
-                accept = 0.95 if thin > 1 else 0.9 if self._correlated else 0.8
-                accept = max(accept, self._least_acceptance)
-                plan = (self.tune, self.draws, thin, settings.chains, seeds[0], accept, watch)
-                traces = self._engine.run(self._nuts_start(seeds), *plan)
-                traces = [self._set_apart(trace) for trace in traces if trace.draws]
+        starts = [] if self._by_nuts else self.ends
+        starts = starts or [self._chain_start(*chain) for chain in enumerate(seeds)]
+        legs = [Leg(*own, self.tune, self.draws, thin) for own in zip(starts, rngs, strict=True)]
+        return self._finish(self._advance(legs), self.draws, thin)
+
+    def double(self, thin: int) -> xr.DataTree:
+        """Go on for as long again, without tuning; `thin` is twice that of the last run."""
+        unused, more = np.random.default_rng(0), self.draws // 2
+        legs = [Leg(own.point, unused, 0, more, thin, state=own.state) for own in self._ended]
+        halves = [own.trace.take(np.arange(own.trace.draws)[::-2][::-1]) for own in self._ended]
+        ended = [
+            later._replace(trace=join([half, later.trace]))
+            for half, later in zip(halves, self._advance(legs), strict=True)
+        ]
+        return self._finish(ended, self.draws, thin)
+
+    def resume(
+        self, ends: list[Point], rng: np.random.Generator, tune: int, draws: int, thin: int
+    ) -> xr.DataTree:
+        """More draws of chains that stopped at `ends`, whose tuning was not kept."""
+        chains = zip(ends, rng.spawn(len(ends)), strict=True)
+        legs = [Leg(*own, tune, draws, thin, resumed=True) for own in chains]
+        return self._finish(self._advance(legs), draws, thin)
+
+    def _advance(self, legs: list[Leg]) -> list[Ended]:
+        if self.settings.executor is None:
+            self.compile()  # while Ctrl-C still stops it
+        total = sum(leg.tune + leg.draws for leg in legs)
+        with watching(total, self.settings.progressbar) as watch:
+            if self.settings.executor is None:
+                return self._advance_here(legs, watch)
+            ended = [Ended(Trace({}, {}), leg.start, "") for leg in legs]
+
+            def note(chain: int, result: tuple[Ended, Counter[str]]) -> None:
+                ended[chain] = result[0]
+                self.counts.update(result[1])
+                watch.advance(total // len(legs))
+
+            jobs = (partial(_advance_elsewhere, self.again, leg) for leg in legs)
+            workers.spread(jobs, self.settings.executor, note, watch.stop)
+            return ended
+
+    def _advance_here(self, legs: list[Leg], watch: Watch) -> list[Ended]:
+        engine, counted = self.compile(), self.counter and self.counter(self.model)
+        legs = [engine.prepared(leg) for leg in legs]
+        advance = partial(engine.advance, large=self._large, watch=watch)
+        # A counter sees the whole process, so no other job may run meanwhile.
+        shared = workers.meanwhile() if engine.threaded and not counted else nullcontext()
+        with threadpool_limits(1), shared:
+            if engine.threaded:
+                ended = _side_by_side(advance, legs, self.settings.cores, watch)
             else:
-                traces = self._run_steps(rngs, seeds, thin, watch)
-        return self._finish(traces, thin)
+                ended = [*map(advance, legs)]
+        self.counts.update(counted() if counted else {})
+        return ended
 
-    def _set_apart(self, trace: Trace) -> Trace:
-        small, kept = self._large.split(trace.values, 0)
-        return Trace(small, trace.stats, kept)
-
-    def _finish(self, traces: list[Trace], thin: int) -> xr.DataTree:
-        settings = self.settings
-        self._traces = traces = _evened(traces)
+    def _finish(self, ended: list[Ended], draws: int, thin: int) -> xr.DataTree:
+        self._ended = _evened(ended)
+        traces = [own.trace for own in self._ended]
         tree = self._assemble(traces)
-        interrupted = len(traces) < settings.chains or traces[0].draws < self.draws
         tree["posterior"].attrs.update(
-            sampler=self._description(),
+            sampler=max(own.sampler for own in self._ended),
             tuning_steps=self.tune,
             thin=thin,
-            interrupted=int(interrupted),
+            interrupted=int(len(traces) < self.settings.chains or traces[0].draws < draws),
         )
         return tree
-
-    def _description(self) -> str:
-        if isinstance(self._engine, Nuts):
-            return "nuts"
-        return " + ".join(step.name for step in getattr(self._engine, "methods", [self._engine]))
 
     def _assemble(self, traces: list[Trace]) -> xr.DataTree:
         model, shape = self.model, (len(traces), traces[0].draws)
@@ -287,16 +295,34 @@ def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
     return xr.DataTree.from_dict({**data, **groups})
 
 
-def _evened(traces: list[Trace]) -> list[Trace]:
+def _side_by_side(
+    advance: Callable[[Leg], Ended], legs: list[Leg], cores: int | None, watch: Watch
+) -> list[Ended]:
+    """In threads, with nothing to pickle."""
+    with ThreadPoolExecutor(cores or os.cpu_count()) as pool:
+        try:
+            return list(pool.map(advance, legs))
+        except BaseException:
+            watch.stop.set()
+            raise
+
+
+def _advance_elsewhere(again: Callable[[], Sampler], leg: Leg) -> tuple[Ended, Counter[str]]:
+    sampler = again()
+    with watching(0, progressbar=False) as watch:
+        return sampler._advance_here([leg], watch)[0], sampler.counts
+
+
+def _evened(chains: list[Ended]) -> list[Ended]:
     """Chains of one length: after Ctrl-C, the length that keeps the most draws."""
-    lengths = np.array([trace.draws for trace in traces])
+    lengths = np.array([own.trace.draws for own in chains])
     length = max(lengths, key=lambda n: n * (lengths >= n).sum(), default=0)
     if not length:
         raise KeyboardInterrupt
     return [
-        trace.take(np.arange(length)) if trace.draws > length else trace
-        for trace in traces
-        if trace.draws >= length
+        own._replace(trace=own.trace.take(np.arange(length))) if draws > length else own
+        for own, draws in zip(chains, lengths, strict=True)
+        if draws >= length
     ]
 
 
@@ -310,17 +336,22 @@ def sample(
     random_seed: Any = None,
     method: str = "auto",
     initvals: InitialValues = None,
+    executor: Any = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
     """Sample any PyMC model, with our steps where they are exact and NUTS elsewhere.
 
     The keywords are `pm.sample`'s. Chains start dispersed unless `initvals` is given, and
-    `method="nuts"` leaves our steps out. Ctrl-C returns the draws so far, with a warning.
+    `method="nuts"` leaves our steps out. Ctrl-C returns the draws so far, with a warning. An
+    `executor` runs the chains, as in `fit`.
     """
-    settings, rng = Settings(draws, tune, chains, cores, progressbar), generator(random_seed)
+    settings = Settings(draws, tune, chains, cores, progressbar, executor)
     if not isinstance(model, pm.Model | None):
         raise InputError(f"sample takes a PyMC model first, not a {type(model).__name__}.")
-    tree = Sampler(pm.modelcontext(model), settings, method, initvals).run(rng)
+    rng, model = generator(random_seed), pm.modelcontext(model)
+    sampler = Sampler(model, settings, method, initvals)
+    sampler.again = partial(Sampler, model, settings.for_worker(), method, initvals)
+    tree = sampler.run(rng)
     if tree["posterior"].attrs["interrupted"]:
         warnings.warn("Sampling was interrupted; these are the draws so far.", FitWarning, 2)
     if divergences := int(tree["sample_stats"]["diverging"].sum()):

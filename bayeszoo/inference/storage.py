@@ -4,8 +4,10 @@ import io
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -123,24 +125,31 @@ def _unpacked(content: np.ndarray, labels: Mapping[str, Any]) -> pd.DataFrame:
     return table.set_axis(levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels))
 
 
-def write(path: Path, recipe: Recipe, idata: xr.DataTree, run: Mapping[str, Any]) -> None:
-    """A fit, as one file."""
+def described(recipe: Recipe) -> tuple[np.ndarray, dict[str, Any]]:
+    """The recipe's table as bytes, and the rest of it as JSON."""
     content, labels = _packed(recipe.data)
-    header = {
+    return content, {
         "format_version": FORMAT_VERSION,
         "model": recipe.entry.name,
         "options": {n: encoded(v, f"the option {n!r}") for n, v in recipe.options.items()},
         "priors": {
             n: encoded(np.asarray(v).tolist(), f"the prior {n!r}") for n, v in recipe.priors.items()
         },
-        "run": dict(run),
         "reduction": dict(recipe.reduction),
         "table": labels,
     }
-    tree = idata.copy()
+
+
+def write(path: Path, recipe: Recipe, idata: xr.DataTree, run: Mapping[str, Any]) -> None:
+    """A fit, as one file."""
+    (content, header), tree = described(recipe), idata.copy()
     tree[_TABLE] = xr.Dataset({"parquet": ("byte", content)})
-    tree.attrs[_HEADER] = json.dumps(header)
-    write_whole(path, tree.to_netcdf(engine="h5netcdf"))  # HDF5 does not survive a full disk
+    tree.attrs[_HEADER] = json.dumps(header | {"run": dict(run)})
+    # With a Dask client about, xarray would ask its scheduler for a lock on our buffer, and fail.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        saved = tree.to_netcdf(engine="h5netcdf")  # in memory: HDF5 does not survive a full disk
+    write_whole(path, saved)
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:

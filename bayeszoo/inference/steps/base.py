@@ -17,6 +17,8 @@ class KernelStep(BlockedStep):
     ----------
     report
         The statistics in `stats_dtypes_shapes`, for each draw of the last `run`.
+    resumed
+        Whether the chain starts where an earlier run ended.
     """
 
     _state_class = StepMethodState
@@ -45,7 +47,12 @@ class KernelStep(BlockedStep):
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         """Forget the last chain."""
         super().setup_chain(rng, tune, draws)
-        self.tuning = tune > 0
+        self.tuning, self.resumed = tune > 0, False
+
+    @property
+    def searching(self) -> bool:
+        """Whether the chain's start may be given up for a better one."""
+        return self.tuning and not self.resumed
 
     def stop_tuning(self) -> None:
         """Freeze whatever adapts."""

@@ -91,7 +91,7 @@ class ClassStep(LikelihoodStep[ClassGraph]):
         self._pool = Pool.of(self._blocks, len(log_weights))
         self._glider = Glider.of(len(counts), graph.sizes.sum(), graph.dirichlet(terms))
         self._idle = np.zeros(decoded["profiles"].shape)
-        if first and self.tuning:
+        if first and self.searching:
             self._grow(counts)
         self._admit(counts, self._idle if gamma else self._idle[:0])
 

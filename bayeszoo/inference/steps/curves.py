@@ -174,7 +174,7 @@ class CurveStep(LikelihoodStep[CurveGraph]):
         state = Curves(log_weights, scales, level, values["coefficients"], process)
         problem = Problem(design, targets, spread, laws, alike)
         self._chain = Chain(self.rng, graph.sticks(terms), problem, state)
-        if first and self.tuning:
+        if first and self.searching:
             self._chain.scout()
 
     def advance(self, draws: int, thin: int) -> Point:

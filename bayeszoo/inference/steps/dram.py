@@ -10,8 +10,7 @@ from pymc.pytensorf import join_nonshared_inputs
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 
 from bayeszoo.errors import InputError, check_count
-from bayeszoo.inference.graph import Point
-from bayeszoo.inference.nuts import reproducibly
+from bayeszoo.inference.graph import Point, reproducibly
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.base import KernelStep
 

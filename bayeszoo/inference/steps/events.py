@@ -76,7 +76,7 @@ class EventStep(LikelihoodStep[EventGraph]):
         self._laws = np.vstack([graph.laws(role, terms) for role in ("beta", "alpha")])
         if len(self._laws) != len(graph.sizes) + 1:
             raise ValueError("EventTokens needs one beta for each field.")
-        unseated = first and self.tuning and not labels.any()
+        unseated = first and self.searching and not labels.any()
         seat_all(self._corpus, self._events, labels - unseated)
 
     def advance(self, draws: int, thin: int) -> Point:

@@ -94,7 +94,7 @@ class FactorStep(LikelihoodStep[FactorGraph]):
         state = self._state(values, len(cells.widths))
         prior = self.graph.prior.make(self.graph, values)
         # A fresh z is empty or, if its prior forbids that, the same in every row.
-        if first and self.tuning and (decoded["z"] == decoded["z"][0]).all():
+        if first and self.searching and (decoded["z"] == decoded["z"][0]).all():
             self._chain = warmed(self.rng, cells, state, prior, self._tune * self.cycles // 6)
         else:
             self._chain = Chain(self.rng, cells, state, prior)

@@ -113,7 +113,7 @@ class FeatureStep(LikelihoodStep[FeatureGraph]):
         cells, prior = self._problem()
         state = self._state(decoded, prior)
         empty = not state.z[:, : self._edges[len(state.alpha)]].any()
-        fresh, effort = first and self.tuning and empty, -(-self._tune * self.sweeps // 10)
+        fresh, effort = first and self.searching and empty, -(-self._tune * self.sweeps // 10)
         if fresh and prior.collapsed:
             self._chain = grown(self.rng, cells, prior, state, effort)
             return

@@ -123,7 +123,7 @@ class LayerStep(LikelihoodStep[LayerGraph]):
         self._now, self._prior = self._state(decoded), self._read_prior()
         if self._series.values.shape[1] != self._now[0].mu.shape[1]:
             raise ValueError("The columns of HiddenLayers do not match its mu and sizes.")
-        if first and self.tuning:
+        if first and self.searching:
             # A chain seldom leaves a poor division of the visits among the bottom states.
             others = (decoded | self.dispersed(decoded, 0, self.rng) for _ in range(_TRIALS))
             self._now = max([self._now, *map(self._state, others)], key=self._tried)

@@ -105,7 +105,7 @@ class LowRankStep(LikelihoodStep[LowRankGraph]):
             self._lines = Lines.of(x), Lines.of(x.T)
             self._data = float(np.sum(~np.isnan(x))), float(np.nansum(np.square(x, dtype=float)))
         self._noise = Noise(*scale("sigma"), *self._data)
-        if first and self.tuning and self._positive:
+        if first and self.searching and self._positive:
             self._anneal(values["scores"] @ values["loadings"])
 
     def _anneal(self, means: np.ndarray) -> None:

@@ -170,7 +170,12 @@ class WaitLaws(Fit):
         return criteria.waic(*self._criterion_inputs(pair))
 
     def kfold(
-        self, folds: int = 10, *, random_seed: Any = 0, pair: Pair | None = None
+        self,
+        folds: int = 10,
+        *,
+        random_seed: Any = 0,
+        executor: Any = None,
+        pair: Pair | None = None,
     ) -> "ELPDData":
         """Cross-validation by refitting without random shares of the waits, or of one pair's."""
         waits = self._of_pair(pair)
@@ -179,7 +184,7 @@ class WaitLaws(Fit):
             return refit.score(waits[chosen]).to_numpy()
 
         return kfold_with(
-            self, self.units(pair), lambda out: waits[~out], score, folds, random_seed
+            self, self.units(pair), lambda out: waits[~out], score, folds, random_seed, executor
         )
 
     @classmethod

@@ -101,7 +101,9 @@ class ComparedFit(CellFit):
 
         return self._rows_criterion(waic) if _by_row(unit) else super().waic()
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0, unit: Unit = "cell") -> "ELPDData":
+    def kfold(
+        self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None, unit: Unit = "cell"
+    ) -> "ELPDData":
         """Refit with each of `folds` random shares of the known cells hidden, or of rows gone."""
         from bayeszoo.inference.comparison import kfold_by, kfold_with
         from bayeszoo.inference.psis import log_mean_exp
@@ -111,7 +113,9 @@ class ComparedFit(CellFit):
 
         if _by_row(unit):
             series = self._series().factorize()[0]
-            return kfold_by(self, self._row_units(), series, score_rows, folds, random_seed)
+            return kfold_by(
+                self, self._row_units(), series, score_rows, folds, random_seed, executor
+            )
 
         def cells(chosen: np.ndarray) -> np.ndarray:
             where = self._known.copy()
@@ -124,4 +128,4 @@ class ComparedFit(CellFit):
         def score(fit: ComparedFit, chosen: np.ndarray) -> np.ndarray:
             return fit._cell_scores(self.matrix.values, cells(chosen))
 
-        return kfold_with(self, self.units(), without, score, folds, random_seed)
+        return kfold_with(self, self.units(), without, score, folds, random_seed, executor)

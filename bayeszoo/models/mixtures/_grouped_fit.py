@@ -340,10 +340,12 @@ class GroupedFit(MixtureFit):
         by_group = self._by_group(unit)
         return waic(*self._group_criterion_inputs(self.data)) if by_group else super().waic()
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0, unit: Unit = "row") -> "ELPDData":
+    def kfold(
+        self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None, unit: Unit = "row"
+    ) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` shares of the rows, or "group"s."""
         if not self._by_group(unit):
-            return super().kfold(folds, random_seed=random_seed)
+            return super().kfold(folds, random_seed=random_seed, executor=executor)
         from bayeszoo.inference.comparison import kfold_by
 
         if len(self._groups) < 2:
@@ -354,7 +356,7 @@ class GroupedFit(MixtureFit):
         def score(fit: Any, rows: pd.DataFrame) -> pd.Series:
             return fit.score(rows, "group")
 
-        return kfold_by(self, groups, self._groups.codes, score, folds, random_seed)
+        return kfold_by(self, groups, self._groups.codes, score, folds, random_seed, executor)
 
     def components(self, merge: bool = True) -> pd.DataFrame:
         """See `MixtureFit.components`. `weight` is over all the groups, by their sizes.

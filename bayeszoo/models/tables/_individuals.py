@@ -196,7 +196,7 @@ class IndividualFit(Fit):
         """The data of `_by_cell` with other counts."""
         return self._by_cell.data.assign(**{self._by_cell.options["weights"]: counts})
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Refit without each of `folds` random shares of the individuals."""
         from bayeszoo.inference.comparison import kfold_with
         from bayeszoo.inference.criteria import log_predictive
@@ -223,5 +223,5 @@ class IndividualFit(Fit):
 
         groups = self._groups(pattern_of, counts)
         return self._expanded(
-            kfold_with(self._by_cell, groups, without, score, folds, rng, fold_of)
+            kfold_with(self._by_cell, groups, without, score, folds, rng, executor, fold_of)
         )

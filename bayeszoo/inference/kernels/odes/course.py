@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
 from bayeszoo.inference.kernels.linalg import copy
 from bayeszoo.inference.kernels.odes import linkage as at
-from bayeszoo.inference.kernels.odes.linkage import call, entry_of
+from bayeszoo.inference.kernels.odes.linkage import call, entry_of, tally
 from bayeszoo.inference.kernels.odes.steps import (
     ERROR,
     LAST,
@@ -187,10 +187,11 @@ def course(
                     p[(j + 1) * stride + j] = abs(p[j]) if abs(p[j]) > 1e-100 else 1.0
                 _reset(s, settings)
                 now, alive = time, True
-                entry[at.SOLVES] += 1
+                tally(entry, at.SOLVES)
             if alive and time > now:
                 now, alive = time, _advance(s, y, time - now)
-                entry[at.FAILURES] += not alive
+                if not alive:
+                    tally(entry, at.FAILURES)
             if not alive:
                 continue
             p[count + at.WHICH], p[count + at.AMOUNT] = which, amount
@@ -246,9 +247,9 @@ def propagate(states: Floats, p: Floats, span: float, settings: Floats) -> None:
         copy(p[path], s.p)
         _reset(s, settings)
         y = states[path].reshape(-1)
-        entry[at.SOLVES] += 1
+        tally(entry, at.SOLVES)
         if not _advance(s, y, span):
-            entry[at.FAILURES] += 1
+            tally(entry, at.FAILURES)
             y.fill(np.nan)
 
 

@@ -57,6 +57,18 @@ def entry_of(key: float) -> Ints:
 
 
 @intrinsic
+def tally(_: Any, entry: Any, field: Any) -> Any:
+    """Add one to a field of an entry, which the chains' threads share."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        cell = builder.gep(first, [arguments[1]])
+        builder.atomic_rmw("add", cell, ir.Constant(ir.IntType(64), 1), "monotonic")
+
+    return types.void(entry, types.int64), generate
+
+
+@intrinsic
 def call(_: Any, address: Any, y: Any, p: Any, along: Any, out: Any, slopes: Any) -> Any:
     """Fill `out` with a function of `y`, `p` and the vector `along`.
 

@@ -147,7 +147,7 @@ class GapStep(LikelihoodStep[GappedGraph]):
         if first or guides is not self.guides:
             self.guides: Guides = guides
             warm, self._scout = guides.warmed(self.rng, dag)
-            dag = warm if first and self.tuning else dag
+            dag = warm if first and self.searching else dag
         self.state = guides.state(table, dag, gaps)
 
     def advance(self, draws: int, thin: int) -> Point:

@@ -151,7 +151,7 @@ class DAGStep(LikelihoodStep[NetworkGraph]):
             tempered = first and self._self_contained
             self._forest_parents, dag = self.forests.parents(dag, tempered), dag.copy()
             dag[:, self.forests.nodes] = 0
-            if first and self.tuning:
+            if first and self.searching:
                 self.forests.anneal(self._forest_rng, self._forest_parents)
         graph, spare = (Graph.of(dag, self.menus.parents.shape[1]) for _ in range(2))
         self.state = Chain(graph, spare, *rest)

@@ -96,7 +96,7 @@ class TuckerStep(LikelihoodStep[TuckerGraph]):
             )
         )
         self._chain = Chain(self.rng, self._table, logs, shapes, groups, "groups" in decoded)
-        if first and self.tuning:
+        if first and self.searching:
             self._chain = settled(self._chain, min(self._tune, _STAGE_SWEEPS))
         self._chain.plan = self._chain.plan._replace(**self.plan)
 

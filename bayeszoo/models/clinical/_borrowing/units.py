@@ -211,7 +211,12 @@ class ArmFit(Fit):
         return criteria.waic(*self._inputs_by(unit))
 
     def kfold(
-        self, folds: int = 10, *, random_seed: Any = 0, unit: str | None = None
+        self,
+        folds: int = 10,
+        *,
+        random_seed: Any = 0,
+        executor: Any = None,
+        unit: str | None = None,
     ) -> "ELPDData":
         """By refitting without some studies. With few, each is a fold."""
         if self._chosen(unit) != "study":
@@ -227,7 +232,7 @@ class ArmFit(Fit):
             return self.data[~chosen[unit_of]]
 
         folds = min(folds, units.size) if folds == 10 else folds
-        return kfold_with(self, units, without, scores, folds, random_seed)
+        return kfold_with(self, units, without, scores, folds, random_seed, executor)
 
     @classmethod
     def resized(

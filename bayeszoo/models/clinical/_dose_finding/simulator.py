@@ -1,21 +1,26 @@
 """The one trial simulator: any designs, on the same simulated patients."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import partial
+from itertools import batched, product
 from numbers import Real
 from typing import Any
 
 from bayeszoo.errors import InputError, check_count, check_share, choose
+from bayeszoo.inference import workers
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.clinical._dose_finding.fit import DoseFit
 from bayeszoo.models.clinical._dose_finding.rules import Rules
 from bayeszoo.models.clinical._dose_finding.study import Study
 from bayeszoo.models.clinical._dose_finding.three_plus_three import ThreePlusThree
-from bayeszoo.models.clinical._dose_finding.trials import Design, Patients
+from bayeszoo.models.clinical._dose_finding.trials import Design, Outcomes, Patients
 from bayeszoo.models.clinical._dose_finding.truths import as_truth
 
 MOST_PATIENTS = 30_000_000
 """In all the trials of one design and curve."""
 
+_JOB_TRIALS = {False: 100_000, True: 125}  # about a second's work, by whether in calendar time
+_MOST_JOBS = 64
 _RULE_BASED = {"3+3": ThreePlusThree(), "3+3 confirmed": ThreePlusThree(confirm=True)}
 
 
@@ -69,6 +74,7 @@ def simulate_trials(
     target: float | None = None,
     restrict: bool = True,
     random_seed: Any = None,
+    executor: Any = None,
 ) -> Study:
     """Run phase I designs on the same simulated patients, under each true dose-toxicity curve.
 
@@ -98,6 +104,8 @@ def simulate_trials(
         The risk that defines the true MTD; by default the models' own, or else 0.25.
     restrict
         If False, the final choice is the model's, even if it is untried or a safety rule bars it.
+    executor
+        As in `fit`. Its workers share the trials, and the result is the same.
     """
     designs = _designs(designs)
     named = truth if isinstance(truth, Mapping) else {"truth": truth}
@@ -122,13 +130,19 @@ def simulate_trials(
     rng = generator(random_seed)
     tolerance = rng.random((width, trials)).T
     gaps = rng.exponential(1 / accrual, (width, trials)).T if accrual else None
-    outcomes = {}
-    for curve, own in truths.items():
-        timing = (gaps, own.histories(tolerance, rng)) if accrual else (None, None)
-        for name, design in designs.items():
-            usual = design.rules.cohort_size if isinstance(design, DoseFit) else Rules.cohort_size
-            protocol = patients, cohort_size or usual, restrict, enough
-            outcomes[curve, name] = design.run_trials(
-                Patients(own.p, tolerance, *protocol, *timing)
-            )
-    return Study(curves, target, outcomes, accrual)
+    share = max(_JOB_TRIALS[bool(accrual)], trials // _MOST_JOBS) if executor else trials
+    parts = [slice(first, first + share) for first in range(0, trials, share)]
+
+    def jobs() -> Iterator[Callable[[], Outcomes]]:
+        for own in truths.values():
+            timing = (gaps, own.histories(tolerance, rng)) if accrual else (None, None)
+            for design in designs.values():
+                rules = design.rules if isinstance(design, DoseFit) else Rules
+                protocol = patients, cohort_size or rules.cohort_size, restrict, enough
+                everyone = Patients(own.p, tolerance, *protocol, *timing)
+                yield from (partial(design.run_trials, everyone.take(part)) for part in parts)
+
+    outcomes = map(Outcomes.joined, batched(workers.spread(jobs(), executor), len(parts)))
+    return Study(
+        curves, target, dict(zip(product(truths, designs), outcomes, strict=True)), accrual
+    )

@@ -1,10 +1,15 @@
 """What passes between the trial simulator and a design."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from bayeszoo.models.clinical._dose_finding.rules import NONE, Progress
+
+
+def _some(values: np.ndarray | None, trials: slice) -> Any:
+    return None if values is None else values[trials]
 
 
 class Histories(NamedTuple):
@@ -25,6 +30,12 @@ class Patients(NamedTuple):
     enough: int | None = None  # known outcomes at one level that end a trial
     gaps: np.ndarray | None = None  # (trial, patient) waits in cycles, in calendar time
     histories: Histories | None = None  # in calendar time
+
+    def take(self, trials: slice) -> Self:
+        """Those of some of the trials."""
+        histories = self.histories and Histories(*(_some(own, trials) for own in self.histories))
+        tolerance, gaps = self.tolerance[trials], _some(self.gaps, trials)
+        return self._replace(tolerance=tolerance, gaps=gaps, histories=histories)
 
     def settled(self, progress: Progress, level: np.ndarray | int) -> np.ndarray:
         """Whether the latest level is picked again, and has `enough` patients with outcomes."""
@@ -51,6 +62,12 @@ class Outcomes(NamedTuple):
     levels: np.ndarray  # (trial, patient), NONE for those who were never enrolled
     dlts: np.ndarray  # (trial, patient) flags
     duration: np.ndarray | None = None  # (trial,), if they ran in calendar time
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcomes"]) -> Self:
+        """All their trials, in order."""
+        fields: Any = zip(*parts, strict=True)
+        return cls(*(None if own[0] is None else np.concatenate(own) for own in fields))  # type: ignore[arg-type]
 
 
 class Design(Protocol):

@@ -80,10 +80,10 @@ class SubjectFit(Fit):
         blocks, place = self.pointwise(self.idata["posterior"].to_dataset(), rows)
         return pd.Series(log_predictive(blocks)[place], self.layout.subjects(rows)[1], name="score")
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the subjects."""
         who = self.layout.subjects(self.data)[0]
-        return kfold_by(self, self.units(), who, SubjectFit.score, folds, random_seed)
+        return kfold_by(self, self.units(), who, SubjectFit.score, folds, random_seed, executor)
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """New records in these subjects' arms: every outcome `y` under tau, and which are `seen`.

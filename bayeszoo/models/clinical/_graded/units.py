@@ -68,7 +68,7 @@ class VisitsFit(DoseFit):
             measure = "the worst state of each completed patient"
         return measure, super().scored()[1]
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> ELPDData:
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> ELPDData:
         """Cross-validation by refitting without each of `folds` random shares of the patients."""
         patients = np.flatnonzero(self.trial.counted(self.options["fully_evaluated"]))
 
@@ -80,7 +80,13 @@ class VisitsFit(DoseFit):
             return criteria.log_predictive(own.blocks)
 
         return kfold_with(
-            self, self.units(), lambda out: self.data[~rows_of(out)], scores, folds, random_seed
+            self,
+            self.units(),
+            lambda out: self.data[~rows_of(out)],
+            scores,
+            folds,
+            random_seed,
+            executor,
         )
 
     @classmethod

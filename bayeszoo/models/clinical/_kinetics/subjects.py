@@ -230,7 +230,9 @@ class SubjectFit(Fit):
         """The widely applicable information criterion, for the units of `loo`."""
         return self._criterion(criteria.waic, unit)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0, unit: Unit = "subject") -> "ELPDData":
+    def kfold(
+        self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None, unit: Unit = "subject"
+    ) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the subjects."""
         if unit != "subject":
             raise InputError("k-fold leaves out whole subjects.")
@@ -246,7 +248,9 @@ class SubjectFit(Fit):
         def without(chosen: np.ndarray) -> pd.DataFrame:
             return self.data[~among(chosen)]
 
-        return comparison.kfold_with(self, self.units(), without, scores, folds, random_seed)
+        return comparison.kfold_with(
+            self, self.units(), without, scores, folds, random_seed, executor
+        )
 
     @classmethod
     def resized(

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayeszoo.errors import InputError, check_positive, check_share
+from bayeszoo.inference import workers
 from bayeszoo.inference.sampling import generator
 from bayeszoo.models.clinical._notice import RESEARCH_ONLY
 from bayeszoo.models.clinical._trials.rules import CONTINUE, EFFICACY, FUTILITY, SUCCESS, Rule
@@ -124,6 +126,7 @@ def characterise(
     rule: Rule,
     type_1_error: float | None,
     random_seed: Any,
+    executor: Any,
 ) -> Characteristics:
     """Run a design at no effect, the planned one and other `ratios`, on the same random numbers."""
     ratios = np.ravel(ratios).tolist()
@@ -133,10 +136,14 @@ def characterise(
     if type_1_error is not None:
         # On other trials than those reported, whose error rate would flatter the threshold.
         rule = _calibrated(simulate(1.0, np.random.default_rng(calibration)), rule, type_1_error)
-    rows, by_look = {}, {}
-    for ratio in dict.fromkeys(map(float, [1, planned_ratio, *ratios])):
+    ratios = list(dict.fromkeys(map(float, [1, planned_ratio, *ratios])))
+
+    def at(ratio: float) -> tuple[dict[str, Any], pd.DataFrame, int]:
         courses = simulate(ratio, np.random.default_rng(seed))
-        rows[ratio], by_look[ratio] = _row(courses, rule, looks)
-    summary = pd.DataFrame.from_dict(rows, "index").rename_axis("ratio")
-    by_ratio = pd.concat(by_look, names=["ratio"])
-    return Characteristics(rule, planned_ratio, len(courses.final), summary, by_ratio)
+        return *_row(courses, rule, looks), len(courses.final)
+
+    found = workers.spread((partial(at, ratio) for ratio in ratios), executor)
+    rows, by_look, trials = zip(*found, strict=True)
+    summary = pd.DataFrame(rows, pd.Index(ratios, name="ratio"))
+    by_ratio = pd.concat(by_look, keys=ratios, names=["ratio"])
+    return Characteristics(rule, planned_ratio, trials[0], summary, by_ratio)

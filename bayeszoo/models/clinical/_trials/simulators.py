@@ -65,6 +65,7 @@ def binary_design(
     type_1_error: float | None = None,
     trials: int = 100_000,
     random_seed: Any = None,
+    executor: Any = None,
 ) -> Characteristics:
     """Simulate a trial of a binary outcome, which is known for every patient at each look.
 
@@ -85,6 +86,8 @@ def binary_design(
         As for the fit's `interim`.
     type_1_error
         If given, the threshold is the lowest that keeps the one-sided error at this or below.
+    executor
+        As in `fit`. It gets one job for each true ratio.
     """
     looks, sign = _checked_looks(looks, trials), benefit_sign(outcome_is)
     named = {"control_rate": control_rate, "planned_rate": planned_rate, "allocation": allocation}
@@ -127,7 +130,9 @@ def binary_design(
         )
 
     rule = Rule(threshold, efficacy, futility)
-    found = characterise(simulate, looks, planned, ratios, rule, type_1_error, random_seed)
+    found = characterise(
+        simulate, looks, planned, ratios, rule, type_1_error, random_seed, executor
+    )
     found.summary.insert(0, "rate", expit(logit(control_rate) + np.log(found.summary.index)))
     return found
 
@@ -150,6 +155,7 @@ def survival_design(
     type_1_error: float | None = None,
     trials: int = 10_000,
     random_seed: Any = None,
+    executor: Any = None,
 ) -> Characteristics:
     """Simulate a trial of exponential times, analysed as such at set numbers of events.
 
@@ -169,7 +175,7 @@ def survival_design(
         Further true hazard ratios.
     priors
         May replace the prior on "delta" alone; that on the log hazard is flat.
-    threshold, efficacy, futility, type_1_error
+    threshold, efficacy, futility, type_1_error, executor
         As for `binary_design`.
     """
     looks, sign = _checked_looks(looks, trials), benefit_sign(outcome_is)
@@ -215,4 +221,6 @@ def survival_design(
         )
 
     rule = Rule(threshold, efficacy, futility)
-    return characterise(simulate, looks, planned_ratio, ratios, rule, type_1_error, random_seed)
+    return characterise(
+        simulate, looks, planned_ratio, ratios, rule, type_1_error, random_seed, executor
+    )

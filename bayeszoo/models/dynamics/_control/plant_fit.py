@@ -165,14 +165,16 @@ class PlantFit(Fit):
             scores.append([left_out(*own, edges)[0] for own in plant.regressions(both)])
         return pd.Series(log_mean_exp(np.array(scores)))
 
-    def kfold(self, folds: int | None = None, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(
+        self, folds: int | None = None, *, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Refit without each of `folds` shares of the episodes; by default up to ten."""
         from bayeszoo.inference.comparison import kfold_by
 
         labels, seen = self._episodes(), self.transitions
         episode = np.repeat(labels.values, np.diff(seen.edges) + self.options["lead"])
         folds = min(labels.size, 10) if folds is None else folds
-        return kfold_by(self, labels, episode, PlantFit._joint_scores, folds, random_seed)
+        return kfold_by(self, labels, episode, PlantFit._joint_scores, folds, random_seed, executor)
 
     def periods(self) -> pd.Series:
         """The times; or where episodes overlap or there are none, the rows' count from 0.

@@ -277,7 +277,7 @@ class ReadingsFit(Fit):
         columns = np.array([record.value, record.time, record.value <= record.limit], float)
         return f"each {self.unit.replace('_', ' ')}", fingerprints(columns)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without the readings of each of `folds` shares of units."""
         record, outcomes = self.problem.record, self.options["outcome"]
         unit = self._unit_labels(record)[0]
@@ -293,12 +293,14 @@ class ReadingsFit(Fit):
 
         self.pointwise(self._posterior(1), None)  # which refuses process noise
         self._check_function(Equations.of(self.options))  # which each refit traces again
-        return kfold_with(self, self.units(), without, score, folds, random_seed)
+        return kfold_with(self, self.units(), without, score, folds, random_seed, executor)
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """See `Fit.lfo`."""
         self._check_function(Equations.of(self.options))
-        return super().lfo(start, time=time, random_seed=random_seed)
+        return super().lfo(start, time=time, random_seed=random_seed, executor=executor)
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""

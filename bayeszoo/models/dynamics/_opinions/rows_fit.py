@@ -131,12 +131,12 @@ class RowsFit(Fit):
         labels = self._layout.people(rows).index.rename("listener")
         return pd.Series(log_predictive(blocks)[place], labels, name="score")
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """See `Fit.kfold`. Listeners are left out whole."""
         from bayeszoo.inference.comparison import kfold_by
 
         return kfold_by(
-            self, self.units(), self._people.codes, type(self).score, folds, random_seed
+            self, self.units(), self._people.codes, type(self).score, folds, random_seed, executor
         )
 
     def periods(self) -> pd.Series:

@@ -396,14 +396,16 @@ class AuctionFit(Fit):
         what += " and absences" * (not made.all())
         return what, fingerprints(np.array([self.book.bids[made], self.book.at[made]], float))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the auctions."""
         from bayeszoo.inference.comparison import kfold_by
 
         at = auctions_of(self.data, self.options["group"])[0]
-        return kfold_by(self, self.units(), at, AuctionFit.score, folds, random_seed)
+        return kfold_by(self, self.units(), at, AuctionFit.score, folds, random_seed, executor)
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         raise InputError("auction cannot do this: its auctions have no order in time; use `loo`.")
 
     @classmethod

@@ -159,12 +159,12 @@ class RowsFit(Fit):
         labels = Groups.of(rows, self.options["group"]) if self.book.groups else rows
         return pd.Series(log_predictive(blocks)[place], labels.index, name="score")
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """See `Fit.kfold`. Groups are left out whole."""
         from bayeszoo.inference.comparison import kfold_by
 
         unit_of = self._rows.members if self.book.groups else np.arange(len(self.data))
-        return kfold_by(self, self.units(), unit_of, type(self).score, folds, random_seed)
+        return kfold_by(self, self.units(), unit_of, type(self).score, folds, random_seed, executor)
 
     def one_step(self, later: pd.DataFrame) -> np.ndarray:
         """Given each draw's own k: with it summed out, the rows would not be independent."""
@@ -173,11 +173,13 @@ class RowsFit(Fit):
         parts = self._draws.at(self._positions(posterior)).split(len(later))
         return np.concatenate([own.by_row(read, None, fitted=False) for own in parts])
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """See `Fit.lfo`."""
         if self.book.groups:
             raise InputError("Leave-future-out scores rows, but this fit's unit is the group.")
-        return super().lfo(start, time=time, random_seed=random_seed)
+        return super().lfo(start, time=time, random_seed=random_seed, executor=executor)
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Draws of each row's "count" and, if amounts were fitted, of the total "paid".

@@ -185,7 +185,7 @@ class DaysFit(Fit):
         time = self.options["time"]
         return self.data[time] if time else pd.Series(np.arange(len(self.data)), self.data.index)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> Any:
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> Any:
         """Refused, since a series with days left out is another series."""
         raise InputError(f"{self.name} cannot leave random days out; use ic='lfo'.")
 

@@ -165,14 +165,14 @@ class YieldsFit(Fit):
         columns = [self._rows.farm, self.data[self.design.outcome]]
         return "each farm's yields", fingerprints(np.array(columns, float))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the farms."""
 
         def score(fit: "YieldsFit", rows: pd.DataFrame) -> pd.Series:
             blocks, place = fit.pointwise(fit.thinned(len(self.design.farms)), rows)
             return pd.Series(log_predictive(blocks)[place])
 
-        return kfold_by(self, self.units(), self._rows.farm, score, folds, random_seed)
+        return kfold_by(self, self.units(), self._rows.farm, score, folds, random_seed, executor)
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""

@@ -217,11 +217,13 @@ class GroupsFit(Fit):
         rows, groups = self.panel.spells.rows, self.panel.groups
         return "each group's later rows", fingerprints(np.array([self.panel.y[rows], groups[rows]]))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the firms."""
         from bayeszoo.inference.comparison import kfold_by
 
-        return kfold_by(self, self.units(), self.panel.groups, GroupsFit.score, folds, random_seed)
+        return kfold_by(
+            self, self.units(), self.panel.groups, GroupsFit.score, folds, random_seed, executor
+        )
 
     def periods(self) -> pd.Series:
         """See `Fit.periods`."""

@@ -29,12 +29,14 @@ MOST_HORIZON = 24
 class _Replay:
     """A refit to the rows up to step `origin`, which then takes in the later ones step by step."""
 
-    def __init__(self, fit: "FusionFit", origin: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, fit: "FusionFit", origin: int, rng: np.random.Generator, executor: Any = None
+    ) -> None:
         past = fit.design.steps(fit.data) <= origin
         known = fit.sample.take(fit.sample.steps <= origin)
         if len(np.unique(known.points, axis=0)) < 3:
             raise InputError("Before 'start' there must be readings at 3 places; start later.")
-        self.refit = refitted(fit, fit.data[past], rng)
+        self.refit = refitted(fit, fit.data[past], rng, executor)
         self.sample = self.refit.design.sample(fit.data).readings()
         network, self._steps = self.sample.network(), fit.sample.steps
         self.readings = network.readings
@@ -61,11 +63,13 @@ def _scored_steps(fit: "FusionFit", schedule: Schedule, horizon: int) -> np.ndar
     return np.unique(fit.sample.steps)[schedule.first :]
 
 
-def lfo(fit: "FusionFit", schedule: Schedule, horizon: int, random_seed: Any) -> "ELPDData":
+def lfo(
+    fit: "FusionFit", schedule: Schedule, horizon: int, random_seed: Any, executor: Any
+) -> "ELPDData":
     """Unlike in `future.lfo`, a step's rows are dependent: the weights take their joint density."""
     steps, rng = _scored_steps(fit, schedule, horizon), generator(random_seed)
     scores, pareto_k = np.full((2, len(fit.data)), np.nan)
-    replay, origins = _Replay(fit, steps[0] - horizon, rng), []
+    replay, origins = _Replay(fit, steps[0] - horizon, rng, executor), []
     verdicts, count = [replay.refit.diagnose().ok], len(replay.carried)
     psis.check_draws(count)
 
@@ -78,7 +82,7 @@ def lfo(fit: "FusionFit", schedule: Schedule, horizon: int, random_seed: Any) ->
         replay.advance(step - horizon)
         found, k = scored(step)
         if not k[0] <= psis.largest_k(count):
-            replay = _Replay(fit, step - horizon, rng)
+            replay = _Replay(fit, step - horizon, rng, executor)
             verdicts.append(replay.refit.diagnose().ok)
             origins.append(period)
             found, k = scored(step)

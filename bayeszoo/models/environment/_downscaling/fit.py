@@ -116,10 +116,16 @@ class FusionFit(StationFit):
         return backtest.backtest(self, Schedule.of(self, start), horizon, random_seed)
 
     def lfo(
-        self, start: Any = None, *, time: Any = None, horizon: int = 1, random_seed: Any = 0
+        self,
+        start: Any = None,
+        *,
+        time: Any = None,
+        horizon: int = 1,
+        random_seed: Any = 0,
+        executor: Any = None,
     ) -> "ELPDData":
         """Leave-future-out: each reading, or change, given those `horizon` or more steps back."""
-        return backtest.lfo(self, Schedule.of(self, start, time), horizon, random_seed)
+        return backtest.lfo(self, Schedule.of(self, start, time), horizon, random_seed, executor)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """See `Fit.findings`."""

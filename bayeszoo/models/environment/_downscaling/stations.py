@@ -103,7 +103,7 @@ class StationFit(Fit):
     def _read(self, new: Any, outcomes: bool, grid: Any = None) -> pd.DataFrame:
         return rows.read(self.design, self.data, new, outcomes, grid)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the sites."""
         site = self.data[self.design.site]
 
@@ -116,7 +116,9 @@ class StationFit(Fit):
         def without(chosen: np.ndarray) -> pd.DataFrame:
             return self.data[~site.isin(self.sites[chosen])]
 
-        return comparison.kfold_with(self, self.units(), without, score, folds, random_seed)
+        return comparison.kfold_with(
+            self, self.units(), without, score, folds, random_seed, executor
+        )
 
     def periods(self) -> pd.Series:
         """The time of each row that the graph has."""

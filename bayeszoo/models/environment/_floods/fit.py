@@ -250,7 +250,7 @@ class FloodFit(Fit):
             parts[:2, largest] = refit.score(self.data[largest]).to_numpy(), [0.0]
         return criteria.loo_of([parts], place, labels, draws)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """See `Fit.kfold`. Each site's years are dealt evenly among the folds."""
         from bayeszoo.inference.comparison import kfold_with
 
@@ -264,6 +264,7 @@ class FloodFit(Fit):
             lambda refit, chosen: refit.score(data[chosen]).to_numpy(),
             folds,
             random_seed,
+            executor,
             dealt % folds,
         )
 
@@ -278,7 +279,9 @@ class FloodFit(Fit):
             return int(np.sort(known)[2])
         return int(pd.Series(known).groupby(self.record.peaks["site"].to_numpy()).min().max())
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """See `Fit.lfo`. The default start waits until every site can be fitted."""
         from bayeszoo.inference.future import Schedule, lfo
 
@@ -289,7 +292,7 @@ class FloodFit(Fit):
                 f"Leave-future-out can only start after {labels[ready]}: a refit needs three known "
                 "floods, or with several sites one at each."
             )
-        return lfo(self, Schedule(labels, period, max(first, ready + 1)), random_seed)
+        return lfo(self, Schedule(labels, period, max(first, ready + 1)), random_seed, executor)
 
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """A year's peak under each draw. Rows need only their site, and their year for a trend."""

@@ -224,14 +224,19 @@ class RegionalFloodFit(FloodFit):
         return self._by_whole_sites(criteria.loo) if whole else super().loo()
 
     def kfold(
-        self, folds: int = 10, *, unit: str = "site_year", random_seed: Any = 0
+        self,
+        folds: int = 10,
+        *,
+        unit: str = "site_year",
+        random_seed: Any = 0,
+        executor: Any = None,
     ) -> "ELPDData":
         """See `FloodFit.kfold`."""
         if choose("unit", unit, _WHOLE):
             raise InputError("k-fold leaves out years; for whole sites use LOO.")
         if len(lone := self.record.sites[np.bincount(self.record.years["site"]) < 2]):
             raise InputError(f"k-fold needs two years at each site, unlike {some(lone.tolist())}.")
-        return super().kfold(folds, random_seed=random_seed)
+        return super().kfold(folds, random_seed=random_seed, executor=executor)
 
     def waic(self, unit: str = "site_year") -> "ELPDData":
         """With the units of `loo`."""

@@ -143,7 +143,7 @@ class RowsFit(Fit):
         words = "surface temperatures" + " and tower fluxes" * self.options["tower"]
         return words, comparison.fingerprints(self._observations(self.data[self._used(self.data)]))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """See `Fit.kfold`."""
         table = self.data[self._used(self.data)]
         return comparison.kfold_with(
@@ -153,6 +153,7 @@ class RowsFit(Fit):
             lambda refit, held: refit.score(table[held]).to_numpy(),
             folds,
             random_seed,
+            executor,
         )
 
     def periods(self) -> pd.Series:

@@ -132,7 +132,12 @@ class PixelsFit(Fit):
         return "each pixel", comparison.fingerprints(np.vstack([pixels.rain, pixels.channels.T]))
 
     def kfold(
-        self, folds: int | None = None, *, skill: bool = False, random_seed: Any = 0
+        self,
+        folds: int | None = None,
+        *,
+        skill: bool = False,
+        random_seed: Any = 0,
+        executor: Any = None,
     ) -> "ELPDData":
         """Refit without whole overpasses, in up to ten `folds`; score pixels or their `skill`."""
         table, group = self.data[self._fitted()], self.options["group"]
@@ -152,6 +157,7 @@ class PixelsFit(Fit):
             lambda refit, held: score(refit, table[scored][held]).to_numpy(),
             folds,
             random_seed,
+            executor,
             (generator(random_seed).permutation(len(passes)) % folds)[member_of],
         )
 

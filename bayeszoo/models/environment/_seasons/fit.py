@@ -211,15 +211,17 @@ class SeasonFit(Fit):
         years = pd.Index(self._events_of(rows).years, name=self.unit)
         return pd.Series(criteria.log_predictive(blocks), years, name="score")
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """See `Fit.kfold`. Whole water years are left out."""
         from bayeszoo.inference.comparison import kfold_by
 
         dates = pd.DatetimeIndex(self.data[self.options["time"]])
         place = np.searchsorted(self.events.years, water_years(dates, self.options["year_start"]))
-        return kfold_by(self, self.units(), place, SeasonFit.score, folds, random_seed)
+        return kfold_by(self, self.units(), place, SeasonFit.score, folds, random_seed, executor)
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Refused: the years are exchangeable."""
         raise InputError(f"{self.name} makes no forecasts in time; compare it by LOO.")
 

@@ -129,7 +129,7 @@ class EquilibriumFit(GenotypeFit):
         index = pd.Index(self.data["genotype"].iloc[cells][high != low], name="pair")
         return pd.DataFrame({"lambda": draws.mean(0)} | band(draws), index)
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> Any:
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> Any:
         """Refused: LOO is already as good as exact."""
         raise InputError(f"{self.name} has no k-fold; use LOO, which leaves out one individual.")
 

@@ -72,12 +72,12 @@ class PairedFit(LinkageFit):
     def _expanded(self, grouped: "ELPDData") -> "ELPDData":
         return grouped
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Refit without each of `folds` random shares of the people."""
         from bayeszoo.inference.comparison import kfold_by
 
         return kfold_by(
-            self, self.units(), _people(self.data)[0], PairedFit.score, folds, random_seed
+            self, self.units(), _people(self.data)[0], PairedFit.score, folds, random_seed, executor
         )
 
 

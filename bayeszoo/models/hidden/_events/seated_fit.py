@@ -122,7 +122,7 @@ class SeatedFit(Fit):
 
         return "each post's tokens", fingerprints(np.array(self._posts[:3], float))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the posts."""
         from bayeszoo.inference.comparison import kfold_with
 
@@ -131,7 +131,9 @@ class SeatedFit(Fit):
         def score(fit: Fit, chosen: np.ndarray) -> np.ndarray:
             return fit.score(table[chosen]).to_numpy()
 
-        return kfold_with(self, self.units(), lambda out: table[~out], score, folds, random_seed)
+        return kfold_with(
+            self, self.units(), lambda out: table[~out], score, folds, random_seed, executor
+        )
 
     def periods(self) -> pd.Series:
         """The day on which each fitted post was made."""

@@ -117,7 +117,7 @@ class SeriesFit(Fit):
         met = pd.unique(subjects)
         return pd.Series(terms[met], labels[met], name="score")
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the subjects."""
         from bayeszoo.inference.comparison import kfold_by
 
@@ -125,7 +125,7 @@ class SeriesFit(Fit):
             return fit.score(rows).loc[in_order(rows, self.options)[1]]
 
         own = self.visits.by_row(self.visits.subject)
-        return kfold_by(self, self.units(), own, score, folds, random_seed)
+        return kfold_by(self, self.units(), own, score, folds, random_seed, executor)
 
     def periods(self) -> pd.Series:
         """For each row, the earliest time in its step of the grid."""

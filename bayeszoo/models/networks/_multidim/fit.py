@@ -265,11 +265,11 @@ class MultiDimFit(ConditionalFit, NetworkFit):
             )
         return criterion
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Refit, and repeat any search, without each of `folds` shares of the individuals."""
         options = self.options | ({"dag": None} if self.options["structure"] in SEARCHES else {})
         fit = type(self)(replace(self.recipe, options=options), self.model, self.idata, self.run)
-        return ConditionalFit.kfold(fit, folds, random_seed=random_seed)
+        return ConditionalFit.kfold(fit, folds, random_seed=random_seed, executor=executor)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """How the graph was found, and the size of each class's blanket."""

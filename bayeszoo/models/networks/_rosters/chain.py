@@ -139,6 +139,6 @@ class ChainFit(Fit):
             ELPDDataLOO, left_out, fitted, labels, draws, good_k=0.7, pareto_k=k
         )
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> ELPDData:
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> ELPDData:
         """Refused: a refit would search again, and select other strings."""
         raise InputError(f"{self.name} has no k-fold, as a refit selects other strings; use loo.")

@@ -307,7 +307,12 @@ class StagedFit(ConditionalFit):
         return ConditionalFit.waic(self._judging(outcome), whole_row=whole_row)
 
     def kfold(
-        self, folds: int = 10, *, random_seed: Any = 0, block: float | None = None
+        self,
+        folds: int = 10,
+        *,
+        random_seed: Any = 0,
+        executor: Any = None,
+        block: float | None = None,
     ) -> "ELPDData":
         """Refit without each fold. With `coordinates`, those are the `spatial_folds`.
 
@@ -319,7 +324,7 @@ class StagedFit(ConditionalFit):
         from bayeszoo.inference.comparison import kfold_with
 
         if not block and not self.options["coordinates"]:
-            return super().kfold(folds, random_seed=random_seed)
+            return super().kfold(folds, random_seed=random_seed, executor=executor)
         places, fold_of = self.data[self._coordinates("Blocks")], None
         if block != 0:
             fold_of = spatial_folds(places, folds, block=block, random_seed=random_seed).to_numpy()
@@ -330,6 +335,7 @@ class StagedFit(ConditionalFit):
             lambda fit, held: fit.score(self.data[held]).to_numpy(),
             folds,
             random_seed,
+            executor,
             fold_of,
         )
 

@@ -236,13 +236,17 @@ class SpectraFit(RatesFit):
         kelvin = np.repeat(spectra.temperature, np.diff(spectra.spans)[:, 0])
         return "each spectrum", fingerprints(np.array([kelvin, spectra.intensity]))
 
-    def kfold(self, folds: int | None = None, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(
+        self, folds: int | None = None, *, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Refit without each of `folds` shares of the spectra; by default one each, up to ten."""
         place = np.searchsorted(self.temperatures, self.data[self.options["temperature"]])
         folds = min(10, len(self.temperatures)) if folds is None else folds
-        return kfold_by(self, self.units(), place, SpectraFit.score, folds, random_seed)
+        return kfold_by(self, self.units(), place, SpectraFit.score, folds, random_seed, executor)
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Spectra have no order in time."""
         raise InputError("Spectra have no future to leave out; use `loo` or `kfold`.")
 

@@ -320,11 +320,15 @@ class QualityFit(Fit):
         columns.append(self.data[name].cat.codes)
         return "each scene's scores and distortions", fingerprints(np.array(columns, float))
 
-    def kfold(self, folds: int = 10, *, random_seed: Any = 0) -> "ELPDData":
+    def kfold(self, folds: int = 10, *, random_seed: Any = 0, executor: Any = None) -> "ELPDData":
         """Cross-validation by refitting without each of `folds` random shares of the scenes."""
-        return kfold_by(self, self.units(), self._scenes[0], QualityFit.score, folds, random_seed)
+        return kfold_by(
+            self, self.units(), self._scenes[0], QualityFit.score, folds, random_seed, executor
+        )
 
-    def lfo(self, start: Any = None, *, time: Any = None, random_seed: Any = 0) -> "ELPDData":
+    def lfo(
+        self, start: Any = None, *, time: Any = None, random_seed: Any = 0, executor: Any = None
+    ) -> "ELPDData":
         """Scenes have no order in time."""
         raise InputError("Scenes have no future to leave out; use `loo` or `kfold`.")
 
