@@ -40,6 +40,14 @@ def zoo(*models: str, jobs: Annotated[tuple[Job, ...], _SEVERAL] = get_args(Job)
 
 
 @app.command
+def cluster(*jobs: str):
+    """Long jobs on one Dask worker's core and on two: chains, folds, groups and trials."""
+    from benchmarks import cluster
+
+    cluster.speed_up(jobs)
+
+
+@app.command
 def large(rows: int = 250_000):
     """One long column: the fit, then LOO and WAIC."""
     from benchmarks import whole

@@ -10,6 +10,7 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
 from bayeszoo.distributions.latent_classes import draw_cells, log_cells
 from bayeszoo.distributions.profiles import by_item, log_sum
 
@@ -23,14 +24,14 @@ class CollapsedTuckerRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
         core, classes, profiles, groups, sizes, repeats = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        state, t = pt.random.categorical(
+        state, t = categorical(
             pt.special.softmax(core, axis=-1),
             size=size if isinstance(size, Tensor) else tuple(repeats.shape),
             rng=rng,
             return_next_rng=True,
         )
         weights = pt.special.softmax(classes, axis=-1)[t]
-        state, z = pt.random.categorical(weights, rng=state, return_next_rng=True)
+        state, z = categorical(weights, rng=state, return_next_rng=True)
         own = profiles[z[..., pt.repeat(groups, sizes)], pt.arange(profiles.shape[1])]
         state, cells = draw_cells(own, sizes, state)
         inputs = [rng, size, *parameters]

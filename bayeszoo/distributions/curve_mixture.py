@@ -11,6 +11,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
+
 REACH = 1.75
 """Length scales by which the sines' domain exceeds the box. Its edge then errs by 0.2%."""
 
@@ -86,7 +88,7 @@ class CurveMixtureRV(SymbolicRandomVariable):
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         means = _means(*curve)
         shape = size if isinstance(size, Tensor) else means.shape[:1]
-        state, label = pt.random.categorical(weights, size=shape, rng=rng, return_next_rng=True)
+        state, label = categorical(weights, size=shape, rng=rng, return_next_rng=True)
         centre = means[pt.arange(means.shape[0]), label]
         state, drawn = pt.random.normal(centre, sigma[label], rng=state, return_next_rng=True)
         inputs = [rng, size, *parameters]

@@ -10,6 +10,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
+
 
 def _is_diagonal(cov: Tensor) -> bool:
     return bool(cov.type.shape[-1] == 1)
@@ -30,7 +32,7 @@ class GaussianMixtureRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
         weights, mean, cov, resolution, origin = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        state, label = pt.random.categorical(weights, size=size, rng=rng, return_next_rng=True)
+        state, label = categorical(weights, size=size, rng=rng, return_next_rng=True)
         centre, own = mean[label], label % cov.shape[0]
         state, noise = pt.random.normal(size=centre.shape, rng=state, return_next_rng=True)
 

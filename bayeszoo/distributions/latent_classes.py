@@ -11,6 +11,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
 from bayeszoo.distributions.profiles import by_item, log_sum
 
 
@@ -62,7 +63,7 @@ class LatentClassesRV(SymbolicRandomVariable):
         weights, profiles, sizes, paired, repeats = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         valid = CheckAndRaise(ValueError, "The classes' weights must sum to 1.")
-        state, label = pt.random.categorical(
+        state, label = categorical(
             valid(weights, pt.isclose(weights.sum(), 1)),
             size=size if isinstance(size, Tensor) else tuple(repeats.shape),
             rng=rng,

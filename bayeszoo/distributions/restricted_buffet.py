@@ -11,6 +11,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
+
 _LOG_ZERO = -1e300  # finite, so that no gradient is NaN
 
 
@@ -42,7 +44,7 @@ def _draw(rng: Any, rows: Tensor, logits: Tensor, f: Tensor) -> list[Any]:
         on = luck < upto[left] - before[left]
         return left - on, on.astype("int8")
 
-    rng, totals = pt.random.categorical(f, size=rows.shape, rng=rng, return_next_rng=True)
+    rng, totals = categorical(f, size=rows.shape, rng=rng, return_next_rng=True)
     size = logits.shape[0], rows.shape[0]
     rng, luck = pt.random.exponential(size=size, rng=rng, return_next_rng=True)
     table = log_symmetric(logits)[::-1]

@@ -10,6 +10,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
+
 
 class ShiftedMixtureRV(SymbolicRandomVariable):
     name = "shifted_mixture"
@@ -21,7 +23,7 @@ class ShiftedMixtureRV(SymbolicRandomVariable):
         weights, mu, sigma, shift, drift, basis, log = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         shape = size if isinstance(size, Tensor) else shift.shape
-        state, label = pt.random.categorical(weights, size=shape, rng=rng, return_next_rng=True)
+        state, label = categorical(weights, size=shape, rng=rng, return_next_rng=True)
         mean = mu[label] + shift + (drift[label] * basis).sum(-1)
         state, value = pt.random.normal(mean, sigma, size=shape, rng=state, return_next_rng=True)
         inputs = [rng, size, *parameters]

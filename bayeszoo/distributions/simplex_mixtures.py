@@ -10,6 +10,7 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
 from bayeszoo.distributions.log_gamma import log_gamma_draw
 
 
@@ -31,7 +32,7 @@ class MultinomialMixtureRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
         weights, p, total = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        state, label = pt.random.categorical(weights, size=size, rng=rng, return_next_rng=True)
+        state, label = categorical(weights, size=size, rng=rng, return_next_rng=True)
         state, counts = pt.random.multinomial(total, p[label], rng=state, return_next_rng=True)
         inputs = [rng, size, *parameters]
         return cls(inputs=inputs, outputs=[state, counts.astype("int32")])(*inputs)  # as in pm.Data
@@ -74,7 +75,7 @@ class DirichletMixtureRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
         weights, p, tau, total, cumulative = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        state, label = pt.random.categorical(weights, size=size, rng=rng, return_next_rng=True)
+        state, label = categorical(weights, size=size, rng=rng, return_next_rng=True)
         state, logs = log_gamma_draw((tau[:, None] * p)[label], None, state)
         # A share that underflowed would have no density.
         shares = pt.maximum(pt.special.softmax(logs, axis=-1), 1e-300)

@@ -8,6 +8,8 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
+from bayeszoo.distributions.categories import categorical
+
 _IMPOSSIBLE = -1e30  # for a log chance, since minus infinity would spoil the gradient
 
 
@@ -37,7 +39,7 @@ class WaitMixtureRV(SymbolicRandomVariable):
     def rv_op(cls, *given: Tensor, size: Any = None, rng: Any = None) -> Any:
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         weights, logits, atoms, shapes, pair, limit, _ = given
-        state, label = pt.random.categorical(weights[pair], rng=rng, return_next_rng=True)
+        state, label = categorical(weights[pair], rng=rng, return_next_rng=True)
         k = pt.maximum(label - atoms.shape[0], 0)
         state, failures = pt.random.negative_binomial(
             shapes[k], pt.sigmoid(logits[pair, k]), rng=state, return_next_rng=True
