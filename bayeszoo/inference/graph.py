@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.compile.mode import FAST_COMPILE, Mode
 from pytensor.compile.ops import ViewOp
@@ -38,6 +39,22 @@ LIGHTLY_REWRITTEN = Mode(INTERPRETED.linker, FAST_COMPILE.provided_optimizer)
 
 # A Deterministic is a view, which PyTensor would otherwise take draw by draw in a Python loop.
 _vectorize_node.register(ViewOp, _vectorize_not_needed)
+
+
+def _log1mexp(x: np.ndarray) -> np.ndarray:
+    x = np.asarray(x, float)
+    return np.where(x < np.log(0.5), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+# NumPy has no ufunc for these, so PyTensor would take them cell by cell in a Python loop.
+_ON_ARRAYS: dict[Any, Any] = {
+    pt.softplus: lambda x: pt.softplus.scalar_op.impl(np.asarray(x, float)),
+    pt.log1mexp: _log1mexp,
+    pt.clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    pt.second: lambda like, x: np.broadcast_arrays(like, x)[1].copy(),
+}
+for _op, _function in _ON_ARRAYS.items():
+    _function.nout, _op.ufunc = 1, _function
 
 
 def data_with_gaps(name: str, values: np.ndarray, dims: Sequence[str]) -> Variable:
@@ -100,7 +117,7 @@ def over_draws(
 ) -> list[np.ndarray]:
     """`outputs` under each of `count` draws of their inputs, `batch` at a time or all at once."""
     used = set(ancestors(outputs, blockers=draws)) & draws.keys()
-    batched = {v: pytensor.tensor.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in used}
+    batched = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in used}
     graphs = vectorize_graph(list(outputs), batched)
     function = pytensor.function(
         list(batched.values()), graphs, mode=INTERPRETED, on_unused_input="ignore"
