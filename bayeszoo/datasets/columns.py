@@ -213,6 +213,13 @@ def looks_numeric(table: pd.DataFrame, name: Hashable) -> bool:
     return types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells)
 
 
+def check_length(table: pd.DataFrame, most: int, advice: str = "") -> None:
+    """Refuse a table past a model's limit, before any of it is read."""
+    if len(table) > most:
+        advice = advice and f"; {advice}"
+        raise InputError(f"There are {len(table):,} rows, and the limit is {most:,}{advice}.")
+
+
 def check_rows(table: pd.DataFrame) -> None:
     """Refuse a table too short for anything in it to vary."""
     if len(table) < 2:

@@ -10,6 +10,7 @@ from bayeszoo.datasets.columns import first_row
 from bayeszoo.errors import InputError, check_count
 
 MOST_DAYS = 400_000
+MOST_READINGS = 5_000_000  # of a gauge: every quarter of an hour for 140 years
 
 
 def instants(table: pd.DataFrame, name: Hashable) -> pd.DatetimeIndex:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 import pymc as pm
 
-from bayeszoo.datasets.columns import as_list
+from bayeszoo.datasets.columns import as_list, check_length
 from bayeszoo.errors import InputError, check_count, unknown
 from bayeszoo.inference.kinetics import concentrations
 from bayeszoo.inference.recipe import Recipe
@@ -24,8 +24,11 @@ from bayeszoo.models.clinical._monitoring.patient import Patient
 from bayeszoo.models.clinical._monitoring.resolve import refuse_patient_options, resolve_patient
 from bayeszoo.registry import Options, register
 
+MOST_ROWS = 200_000
+
 
 def _resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+    check_length(table, MOST_ROWS, "give regular doses with ADDL or SS")
     if options["population"] is not None:
         return resolve_patient(table, options)
     refuse_patient_options(options)

@@ -10,6 +10,7 @@ import pandas as pd
 from bayeszoo.datasets.clock import Clock, clock, holds_dates, times
 from bayeszoo.datasets.columns import (
     as_list,
+    check_length,
     check_rows,
     looks_numeric,
     measurements,
@@ -39,6 +40,7 @@ def with_time(table: pd.DataFrame, time: Hashable | None) -> tuple[pd.DataFrame,
 
 def series(table: pd.DataFrame, columns: Any, time: Hashable | None) -> pd.DataFrame:
     """The sites' columns as floats, after the column of times if there is one."""
+    check_length(table, MOST_STEPS, "take longer steps")
     check_rows(table)
     names, when = as_list(columns), None if time is None else times(table, time)
     if columns is None:

@@ -9,12 +9,26 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayeszoo.datasets.columns import as_list, check_rows, column, complete_numbers, first_row
+from bayeszoo.datasets.columns import (
+    as_list,
+    check_length,
+    check_rows,
+    column,
+    complete_numbers,
+    first_row,
+)
 from bayeszoo.datasets.labels import distinct
 from bayeszoo.errors import InputError, check_count, check_share, notify, some
 from bayeszoo.inference.kernels.waits.clocks import clock_starts
 from bayeszoo.models.extremes import _rhythms
-from bayeszoo.models.extremes._record import MOST_SITES, MOST_STEPS, Record, series, with_time
+from bayeszoo.models.extremes._record import (
+    MOST_SITES,
+    MOST_STARTS,
+    MOST_STEPS,
+    Record,
+    series,
+    with_time,
+)
 from bayeszoo.registry import Options
 
 FEW_WAITS = 30
@@ -198,6 +212,7 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
     options["shapes"] = _whole_numbers("shapes", options["shapes"], 1, LARGEST_SHAPE, MOST_SHAPES)
     if is_waits(table):
         check_rows(table)
+        check_length(table, MOST_STARTS)
         data = checked(table, _sites(table), 1 - options["threshold"])
     else:
         table, time = with_time(table, options["time"])

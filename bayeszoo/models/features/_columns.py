@@ -15,6 +15,7 @@ from bayeszoo.distributions.links import KINDS, Link
 from bayeszoo.errors import InputError, unknown
 from bayeszoo.models.features import _columns_cells as cells
 from bayeszoo.models.features import _columns_guess as guess
+from bayeszoo.models.features._graph import check_table
 from bayeszoo.registry import Options
 
 type Types = Mapping[str, str] | None
@@ -213,6 +214,7 @@ def resolve_columns(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame
     for name in names:
         column(table, name)
     check_names(names := [name for name in names if kinds.get(name) != "ignore"])
+    check_table(len(table), len(names))  # and again once the categories' levels are known
     if "types" not in options:
         _all_real(table, names, chosen=options["columns"] is not None)
         return table, options | {"columns": names}

@@ -19,9 +19,8 @@ MAX_LATENTS = 2_000
 MAX_FEATURES = 100
 
 
-def check_table(rows: int, latents: int, truncation: Any) -> None:
+def check_table(rows: int, latents: int) -> None:
     """Refuse what is past the family's limits."""
-    check_count("truncation", truncation, 1, MAX_FEATURES)
     if latents > MAX_LATENTS or rows * latents > MAX_CELLS:
         raise InputError(
             f"The data have {rows:,} rows and {latents:,} columns, counting one for each level of "
@@ -46,7 +45,8 @@ def coords(
         else:
             latents.append(name)
             gaps += [f"{name}: {label}" for label in own[1:-1]]
-    check_table(len(rows), len(latents), truncation)
+    check_count("truncation", truncation, 1, MAX_FEATURES)
+    check_table(len(rows), len(latents))
     numeric = [name for name, link in zip(names, links, strict=True) if not link.labelled]
     labels = {"row": rows, "column": names, "latent": latents, "numeric": numeric, "gap": gaps}
     return {dim: own for dim, own in labels.items() if len(own)} | {"feature": range(truncation)}

@@ -8,11 +8,18 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import labels
-from bayeszoo.datasets.columns import as_list, check_rows, column, first_row, refuse_gaps
+from bayeszoo.datasets.columns import (
+    as_list,
+    check_length,
+    check_rows,
+    column,
+    first_row,
+    refuse_gaps,
+)
 from bayeszoo.errors import InputError, check_count, unknown
 from bayeszoo.models.features._columns import Columns, resolve_columns
 from bayeszoo.models.features._columns_cells import plain
-from bayeszoo.models.features._graph import MAX_FEATURES
+from bayeszoo.models.features._graph import MAX_CELLS, MAX_FEATURES
 from bayeszoo.registry import Options
 
 _CONTROLS = ("placebo", "control", "untreated", "sham", "vehicle", "none", "no", "0", "false")
@@ -137,6 +144,7 @@ def _refuse_forgotten_event(options: Options) -> None:
 
 def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The checked table, and options that name the control and every column's type."""
+    check_length(table, MAX_CELLS // 2)  # an outcome and one marker
     check_rows(table)
     if options["treatment_truncation"] is None:
         # In a cut fit, treatment features also make up for errors in the global ones' weights.

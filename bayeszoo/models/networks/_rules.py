@@ -102,14 +102,19 @@ def _against_tiers(names: pd.Index, tiers: Any) -> np.ndarray:
     return rank[:, None] > rank
 
 
+def check_nodes(count: int) -> None:
+    """Refuse more nodes than a `DAG` can have."""
+    if count > MOST_NODES:
+        raise InputError(
+            f"A network has at most {MOST_NODES} nodes, not {count:,}; choose some columns."
+        )
+
+
 def arc_rules(
     names: pd.Index, options: Mapping[str, Any], barred: np.ndarray | None = None
 ) -> np.ndarray:
     """A `DAG`'s rules, from 'dag', 'required', 'forbidden' and 'tiers', and a model's own bars."""
-    if len(names) > MOST_NODES:
-        raise InputError(
-            f"A network has at most {MOST_NODES} nodes, not {len(names):,}; choose some columns."
-        )
+    check_nodes(len(names))
     fixed = options.get("dag") is not None
     option = "dag" if fixed else "required"
     if fixed and options.get("required"):

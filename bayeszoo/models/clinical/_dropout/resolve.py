@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import labels
-from bayeszoo.datasets.columns import as_list, check_rows, column, first_row
+from bayeszoo.datasets.columns import as_list, check_length, check_rows, column, first_row
 from bayeszoo.errors import InputError, check_count, notify, some
 from bayeszoo.models.clinical._dropout.cells import Cells
 from bayeszoo.models.clinical._dropout.study import Layout
@@ -18,7 +18,7 @@ from bayeszoo.models.regression._outcome import declared_levels
 from bayeszoo.registry import Options
 
 MOST_VISITS, MOST_LAG, MOST_ARMS = 50, 8, 10
-MOST_CELLS = 2500
+MOST_ROWS, MOST_CELLS = 1_000_000, 2500
 """Over all arms."""
 
 
@@ -88,6 +88,7 @@ def _lag(follow_ups: int, arms: int, options: Options) -> int:
 
 def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The columns in use, and options with the visits, the control and the lag spelt out."""
+    check_length(table, MOST_ROWS)
     check_rows(table)
     options = _with_visits(table, options)
     used = [n for key in ("subject", "group", "time", "outcome") for n in as_list(options[key])]

@@ -19,6 +19,8 @@ from bayeszoo.models.clinical._kinetics.items import Items, require, tidy
 from bayeszoo.models.clinical._kinetics.units import declared
 from bayeszoo.registry import Options
 
+MOST_SUBJECTS = 20_000
+
 _DISPOSITION = (["CL", "V"], ["CL", "V1", "Q2", "V2"], ["CL", "V1", "Q2", "V2", "Q3", "V3"])
 _ALLOMETRY = {"C": 0.75, "Q": 0.75, "V": 1.0}  # by a parameter's first letter
 _PLASMA = 0.025  # L/kg, well under the volume of any drug
@@ -189,6 +191,8 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
     for item in ("ID", "TIME", "AMT", "DV"):
         items.need(item)
     events = read_events(table, options)
+    if (subjects := events.frame["subject"].nunique()) > MOST_SUBJECTS:
+        raise InputError(f"There are {subjects:,} subjects, and the limit is {MOST_SUBJECTS:,}.")
     check_error(events, options.get("error", "combined"))
     table = _without_blanks(table, events)
     events = read_events(table, options).measured()

@@ -7,13 +7,13 @@ import pandas as pd
 from pandas.api import types
 
 from bayeszoo.datasets import clock, labels
-from bayeszoo.datasets.columns import as_list, column
+from bayeszoo.datasets.columns import as_list, check_length, column
 from bayeszoo.datasets.reader import folded
 from bayeszoo.errors import InputError, check_share, choose, notify, some, unknown
 from bayeszoo.models.clinical._trials.arms import benefit_sign, two_arms
 from bayeszoo.models.clinical._trials.beliefs import check_benefit
 from bayeszoo.models.clinical._trials.hazards import checked_cuts, default_cuts
-from bayeszoo.models.clinical._trials.patients import DAYS, Trial, follow_up
+from bayeszoo.models.clinical._trials.patients import DAYS, MOST_PATIENTS, Trial, follow_up
 from bayeszoo.models.clinical._trials.published import RATIOS, resolve_published
 from bayeszoo.models.regression._design import resolve_design
 from bayeszoo.registry import Options
@@ -215,6 +215,7 @@ def _with_cuts(trial: Trial, options: Options) -> Options:
 
 def resolve(table: pd.DataFrame, options: Options, priors: Any) -> tuple[pd.DataFrame, Options]:
     """The checked columns, and options that name them all."""
+    check_length(table, MOST_PATIENTS)
     if not len(table):
         raise InputError("The data have no rows.")
     form, sign = _form(table, options), benefit_sign(options["outcome_is"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import as_list, as_table, check_rows, complete_numbers
+from bayeszoo.datasets.columns import as_list, as_table, check_length, check_rows, complete_numbers
 from bayeszoo.errors import InputError, notify, some, unknown
 from bayeszoo.inference.kernels.odes.course import BEGIN, MOST_STEPS, SET
 from bayeszoo.inference.odes.functions import Function
@@ -17,6 +17,7 @@ from bayeszoo.models.dynamics._ode.problem import HALF_RANGE, Problem, size_of
 from bayeszoo.models.dynamics._ode.record import Record
 from bayeszoo.registry import Options
 
+MOST_ROWS = 500_000
 MOST_READINGS, MOST_EXPERIMENTS, MOST_UNKNOWNS = 100_000, 200, 1000
 
 
@@ -186,6 +187,7 @@ def _check_solution(table: pd.DataFrame, problem: Problem) -> None:
 
 def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """Keep the columns in use, and fix the outcomes, the start and the initial states' priors."""
+    check_length(table, MOST_ROWS)
     check_rows(table)
     _check_options(options)
     equations = Equations.of(options)

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayeszoo.datasets.columns import as_list, check_rows, column
+from bayeszoo.datasets.columns import as_list, check_length, check_rows, column
 from bayeszoo.errors import InputError, check_count, notify
 from bayeszoo.models.economics._batches.book import Book, Rows, rough_means
 from bayeszoo.models.regression._design import as_covariate
 from bayeszoo.registry import Options
 
 ROLES = ("outcome", "exposure", "covariates", "group", "claims")
-MOST_ORDER, MOST_TERMS = 50, 200
+MOST_ROWS, MOST_ORDER, MOST_TERMS = 1_000_000, 50, 200
 MOST_WORK = 10_000_000
 """Terms of the recursion in one evaluation of the likelihood."""
 
@@ -85,6 +85,7 @@ def resolve(
     table: pd.DataFrame, options: Options, priors: Any = None
 ) -> tuple[pd.DataFrame, Options]:
     """The columns in use, with covariates as floats or Categoricals."""
+    check_length(table, MOST_ROWS, "add up like rows, with their exposures")
     _check_options(options)
     if isinstance(priors, Mapping) and "z" in priors:
         raise InputError(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayeszoo.datasets.columns import (
     as_list,
+    check_length,
     check_rows,
     check_varies,
     column,
@@ -149,6 +150,7 @@ def check_units(yields: pd.Series, typical: float) -> None:
 
 def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The checked columns and options."""
+    check_length(data, MOST_FARM_YEARS)
     options: dict[str, Any] = {**given, "covariates": as_list(given["covariates"]) or None}
     _check_roles(options)
     check_rows(data)

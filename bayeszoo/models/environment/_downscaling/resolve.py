@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets.clock import clock
-from bayeszoo.datasets.columns import as_list, as_table, check_rows, check_varies
+from bayeszoo.datasets.columns import as_list, as_table, check_length, check_rows, check_varies
 from bayeszoo.datasets.fills import measured
 from bayeszoo.errors import InputError, check_count, check_positive, notify, some
 from bayeszoo.models.environment._downscaling import tables
 from bayeszoo.models.environment._downscaling.design import Design, steps
 
+MOST_ROWS = 1_000_000
 MOST_SITES = 100
 MOST_READINGS = 200_000
 MOST_WORK = 200_000_000
@@ -180,6 +181,7 @@ def _check_readings(table: pd.DataFrame, design: Design) -> None:
 
 def resolve(data: pd.DataFrame, given: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The checked columns, with the grid's values joined; and every automatic choice made."""
+    check_length(data, MOST_ROWS)
     options: dict[str, Any] = {**given, "grid": None}
     options["covariates"] = as_list(given["covariates"]) or None
     _check_mode(options)

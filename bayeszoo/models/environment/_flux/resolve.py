@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import first_row
+from bayeszoo.datasets.columns import check_length, first_row
 from bayeszoo.datasets.energy import DISPLACEMENT, ROUGHNESS
 from bayeszoo.errors import InputError, check_positive, notify, unknown
 from bayeszoo.inference.calls import Call, parse
@@ -22,6 +22,7 @@ from bayeszoo.models.environment._flux.weather import (
 from bayeszoo.registry import Options
 
 MOST_ROWS, MOST_DAYS = 6_000, 400
+MOST_LOGGED = 600_000  # rows in all: one a minute
 TERMS = ("ca", "cs", "bias", "sa", "ss", "light", "dryness", "phi", "daily_sd")
 TOWER_TERMS = ("closure", "tower_sd")
 
@@ -57,6 +58,7 @@ def resolve(
     data: pd.DataFrame, options: Options, priors: Mapping[str, Any] | None
 ) -> tuple[pd.DataFrame, Options]:
     """The record in the model's names and units, with all its rows."""
+    check_length(data, MOST_LOGGED, "fit a season at a time")
     _check_site(options)
     _check_priors(priors if isinstance(priors, Mapping) else {})
     if not len(data):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import series
-from bayeszoo.datasets.columns import as_list, check_varies, first_row, refuse_gaps
+from bayeszoo.datasets.columns import as_list, check_length, check_varies, first_row, refuse_gaps
 from bayeszoo.errors import InputError, check_positive, notify, some
 from bayeszoo.models.environment._floods.resolve import flows
 from bayeszoo.models.environment._seasons.calendar import DAYS, starts_of
@@ -59,6 +59,7 @@ def _threshold(peaks: pd.Series, count: int) -> float:
 
 def resolve(table: pd.DataFrame, options: dict[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A row for each day that was observed."""
+    check_length(table, series.MOST_READINGS, "keep each day's largest flow")
     name, separation, threshold = options["outcome"], options["separation"], options["threshold"]
     for option in ("threshold", "per_year", "catchment", *["separation"] * (separation != 0)):
         if options[option] is not None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import series
-from bayeszoo.datasets.columns import first_row
+from bayeszoo.datasets.columns import check_length, first_row
 from bayeszoo.errors import InputError, check_positive, notify, some
 from bayeszoo.models.environment._floods import resolve as floods
 from bayeszoo.registry import lookup
@@ -85,6 +85,7 @@ def resolve(table: pd.DataFrame, options: dict[str, Any]) -> tuple[pd.DataFrame,
     """As for `flood_frequency`, with the volumes."""
     name, unit = options["volume"], options["volume_unit"]
     if options["window"] is not None:
+        check_length(table, series.MOST_READINGS)
         table = _annual_floods(table, options)
     rows, settled = floods.resolve(table, peak_options(options), [name])
     check_pairs(rows, options)

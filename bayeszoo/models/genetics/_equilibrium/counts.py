@@ -201,10 +201,19 @@ def _genotype_columns(table: pd.DataFrame, asked: list[Any]) -> tuple[list[Any],
     return list(pairs), list(pairs.values())
 
 
+def _check_size(genotypes: int) -> None:
+    if genotypes > MOST_GENOTYPES:
+        raise InputError(
+            f"The loci have more than {MOST_GENOTYPES:,} possible genotypes in all; fit them in "
+            "parts."
+        )
+
+
 def _loci(table: pd.DataFrame, options: Options) -> tuple[list[Locus], bool]:
     """And whether they were counted from people's genotypes."""
     asked = as_list(options["columns"])
     if set(LONG[1:]) <= set((long := as_table(table, LONG)).columns):
+        _check_size(len(long))
         return list(_of_long(long, options)), False
     unnamed = isinstance(table.columns, pd.RangeIndex)
     if unnamed and table.shape == (3, 1) and table[0].dtype.kind in "iuf":
@@ -222,6 +231,7 @@ def _loci(table: pd.DataFrame, options: Options) -> tuple[list[Locus], bool]:
         if len(values) == 3 and (np.nanmax(values) > 2 or (np.nan_to_num(values) % 1).any()):
             names, pairs = own, [("A", "A"), ("A", "B"), ("B", "B")]
     if names:
+        _check_size(3 * len(table))  # a locus has at least three
         return list(_of_wide(table, names, pairs, options)), False
     return list(_of_genotypes(table, options)), True
 
@@ -255,11 +265,7 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
         genotypes = [f"{a}/{b}" for k, b in enumerate(alleles) for a in alleles[: k + 1]]
         rows += [(label, *cell) for cell in zip(genotypes, counts.tolist(), strict=True)]
         constant += [label] * (len(counts) == 3 and not counts[1] and not counts[::2].all())
-        if len(rows) > MOST_GENOTYPES:
-            raise InputError(
-                f"The loci have more than {MOST_GENOTYPES:,} possible genotypes in all; fit them "
-                "in parts."
-            )
+        _check_size(len(rows))
     if constant:
         notify(f"Monomorphic loci say nothing of equilibrium, and get no result: {some(constant)}.")
     return pd.DataFrame(rows, columns=LONG), options | dict.fromkeys(("columns", "group", "locus"))

@@ -8,18 +8,26 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from bayeszoo.datasets import labels, read_genotypes
-from bayeszoo.datasets.columns import as_list, check_rows, column, complete_numbers, refuse_gaps
+from bayeszoo.datasets.columns import (
+    as_list,
+    check_length,
+    check_rows,
+    column,
+    complete_numbers,
+    refuse_gaps,
+)
 from bayeszoo.errors import InputError, notify, some
 from bayeszoo.models.genetics._dosages import new_dosages, squared_correlations
 from bayeszoo.models.regression._design import as_covariate
 from bayeszoo.models.regression._outcome import FLAGS
 from bayeszoo.registry import Options
 
-MOST_FACTORS, MOST_LEVELS, MOST_CELLS = 100, 50, 10_000_000
+MOST_PEOPLE, MOST_FACTORS, MOST_LEVELS, MOST_CELLS = 1_000_000, 100, 50, 10_000_000
 LINKED = 0.95
 """SNPs with a higher squared correlation share their evidence."""
 
 _MUCH_MISSING = 0.05
+_MOST_READ = 1000  # columns, before the monomorphic ones are set aside
 
 
 def linked_groups(dosages: pd.DataFrame) -> list[np.ndarray]:
@@ -77,6 +85,7 @@ def _dosages(
 
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The columns in use, with SNPs as dosages; and options that name them and their alleles."""
+    check_length(data, MOST_PEOPLE)
     check_rows(data)
     given = as_list(options["exposures"]) + as_list(options["covariates"])
     named = pd.Index(
@@ -84,6 +93,11 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
     )
     for name in named[named.duplicated()]:
         raise InputError(f"Column {name!r} is named twice; each may have one role.")
+    if (read := len(as_list(options["columns"])) or data.shape[1]) > _MOST_READ:
+        raise InputError(
+            f"There are {read:,} columns, past the limit of {MOST_FACTORS} SNPs and exposures; "
+            "name the candidates in 'columns'."
+        )
     table = pd.DataFrame({options["outcome"]: _outcome(data, options)}, data.index)
     for name in given:
         column(data, name)

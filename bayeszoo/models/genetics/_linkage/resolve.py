@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayeszoo.datasets import labels, read_genotypes
-from bayeszoo.datasets.columns import as_list, as_table, check_rows, column, complete_numbers
+from bayeszoo.datasets.columns import (
+    as_list,
+    as_table,
+    check_rows,
+    check_size,
+    column,
+    complete_numbers,
+)
 from bayeszoo.datasets.markers import holds_haplotypes
 from bayeszoo.datasets.reader import folded
 from bayeszoo.distributions.dag import MOST_NODES
@@ -33,6 +40,9 @@ def _read(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, bool, Ma
     """The copies by row, whether rows are haplotypes, the alleles and any map."""
     others, phased = as_list(options["subject"]), options["phased"]
     names = as_list(options["columns"]) or [n for n in table.columns if n not in others]
+    if len(names) > 2 * _MOST_READ:  # a marker may take two
+        raise InputError(f"There are {len(names):,} columns; choose a region in 'columns'.")
+    check_size(len(table), len(names))
     written = any(
         table[n].astype(str).str.contains("|", regex=False).any() for n in names[:20] if n in table
     )

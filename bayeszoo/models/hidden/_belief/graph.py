@@ -9,7 +9,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable as Tensor
 
 from bayeszoo import datasets
-from bayeszoo.datasets.columns import measurements, moments
+from bayeszoo.datasets.columns import check_length, measurements, moments
 from bayeszoo.distributions import BeliefRows
 from bayeszoo.errors import InputError
 from bayeszoo.inference.graph import data_with_gaps, plain_labels
@@ -28,11 +28,12 @@ def chinstraps() -> tuple[pd.DataFrame, Options]:
 
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The modelled columns alone, and options that name them."""
+    check_length(data, MOST_ROWS)
     table = measurements(data, options["columns"])
-    if len(table) > MOST_ROWS or table.shape[1] > MOST_COLUMNS:
+    if table.shape[1] > MOST_COLUMNS:
         raise InputError(
-            f"The data have {len(table):,} rows and {table.shape[1]:,} columns, past a belief "
-            f"network's limit of {MOST_ROWS:,} rows and {MOST_COLUMNS} columns."
+            f"The data have {table.shape[1]:,} columns, past a belief network's limit of "
+            f"{MOST_COLUMNS} columns."
         )
     return table, options | {"columns": list(table.columns)}
 

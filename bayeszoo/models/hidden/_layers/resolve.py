@@ -10,6 +10,7 @@ import pandas as pd
 from bayeszoo.datasets import labels
 from bayeszoo.datasets.columns import (
     as_list,
+    check_length,
     check_names,
     check_rows,
     check_varies,
@@ -19,7 +20,7 @@ from bayeszoo.datasets.columns import (
     numbers,
 )
 from bayeszoo.errors import InputError, check_count, notify, unknown
-from bayeszoo.models.hidden._layers.visits import Visits, in_order, usual_step
+from bayeszoo.models.hidden._layers.visits import MOST_SLICES, Visits, in_order, usual_step
 from bayeszoo.registry import Options
 
 MOST_STATES = 256
@@ -101,6 +102,7 @@ def _step(data: pd.DataFrame, options: Options) -> Any:
 
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The columns in use, and options that name them, their levels and the step."""
+    check_length(data, MOST_SLICES)
     check_rows(data)
     for key in ("subject", "time", "outcome"):
         if pd.api.types.is_list_like(options[key]):

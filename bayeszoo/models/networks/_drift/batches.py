@@ -16,7 +16,7 @@ from bayeszoo.errors import InputError, check_count, notify, some, unknown
 from bayeszoo.inference.kernels.drift.layout import Layout
 from bayeszoo.models.networks._bins import Cuts, fit_cuts
 from bayeszoo.models.networks._blankets import blanket_graph
-from bayeszoo.models.networks._resolve import other_columns, resolve_nodes
+from bayeszoo.models.networks._resolve import check_records, other_columns, resolve_nodes
 from bayeszoo.models.networks._rules import arc_list, arc_matrix, arc_rules
 from bayeszoo.models.networks._stack import table_sizes
 from bayeszoo.models.tables._table import Patterns
@@ -109,6 +109,7 @@ def resolve_stream(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame,
             f"bayeszoo.models.networks.DriftClassifier(detector={detector!r})."
         )
     check_rows(table)
+    check_records(table)
     time, size, outcomes = options["time"], options["batch_size"], as_list(options["outcome"])
     if size is None and time is None:
         size = max(50, -(-len(table) // 100))

@@ -8,7 +8,13 @@ from bayeszoo.datasets.columns import as_list, column
 from bayeszoo.errors import InputError, check_count, check_positive, check_share, some
 from bayeszoo.models.networks._bins import fit_cuts
 from bayeszoo.models.networks._multidim.graphs import searched
-from bayeszoo.models.networks._resolve import other_columns, resolve_constraints, resolve_nodes
+from bayeszoo.models.networks._resolve import (
+    check_records,
+    other_columns,
+    resolve_constraints,
+    resolve_nodes,
+)
+from bayeszoo.models.networks._rules import check_nodes
 from bayeszoo.models.tables._counts import counts
 from bayeszoo.models.tables._table import Patterns
 from bayeszoo.registry import Options
@@ -51,7 +57,9 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
     check_positive("ess", options["ess"])
     check_share("alpha", options["alpha"])
     check_count("max_parents", options["max_parents"], 1, 12)
+    check_records(table)
     classes, features = _roles(table, options)
+    check_nodes(len(classes) + len(features))
     _check_classes(table, classes, options)
     given, repeats = options["discretize"], counts(table, options["weights"])
     undeclared = [name for name in features if name not in as_list(options["levels"])]

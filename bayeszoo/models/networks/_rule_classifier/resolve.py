@@ -18,7 +18,7 @@ from bayeszoo.datasets.columns import (
 )
 from bayeszoo.errors import InputError, check_positive, some, unknown
 from bayeszoo.models.networks._bins import Cuts, fit_cuts, measured
-from bayeszoo.models.networks._resolve import other_columns, resolve_nodes
+from bayeszoo.models.networks._resolve import check_records, other_columns, resolve_nodes
 from bayeszoo.models.networks._rule_classifier.stages import Stage, stages_of
 from bayeszoo.models.networks._rule_classifier.vocabulary import check_ranges
 from bayeszoo.models.networks._rules import arc_list, arc_matrix, refuse_cycle
@@ -188,6 +188,7 @@ def resolve(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Option
     """The columns as Categoricals, then any counts or coordinates; and the stages spelt out."""
     options = _with_preset(options)
     check_rows(table)
+    check_records(table)
     check_positive("ess", options["ess"])
     _check_order(entries := _entries(table, options))
     names = list(dict.fromkeys(name for target, own, _ in entries for name in (*own, target)))
