@@ -23,7 +23,7 @@ LOCK = ROOT / "requirements.lock"
 VERSIONS = ("3.13", "3.12", "3.14")
 TASKS = {
     "example": "bayeszoo fit dp_mixture faithful --columns waiting --seed 1 --plot faithful.png",
-    "test": f"pytest -n {min(os.cpu_count() or 1, 4)} --dist worksteal",
+    "test": f"pytest -n {min(os.cpu_count() or 1, 4)} --dist loadgroup --no-loadscope-reorder",
 }
 
 

@@ -10,6 +10,7 @@ A model whose units are not plain rows has a module in `contracts/`, which may d
 """
 
 import inspect
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
@@ -36,9 +37,10 @@ from bayeszoo.registry import catalogue, lookup
 
 SHIPPED = [name for name, (family, _) in catalogue().items() if family != "user"]
 pytestmark = [
-    pytest.mark.parametrize("name", SHIPPED, scope="module"),  # so one worker fits each example
+    pytest.mark.parametrize("name", SHIPPED, scope="module"),  # so a model's tests run together
     pytest.mark.filterwarnings("ignore:.* is unreliable"),
 ]
+example = lru_cache(1)(bz.example)  # some take seconds to simulate
 
 
 def contract(name, part):
@@ -55,7 +57,7 @@ def test_is_documented(name):
 
 
 def test_builds_a_plain_graph(name):
-    data, options = bz.example(name)
+    data, options = example(name)
     model = bz.build(name, data, **options)
     assert type(model) is pm.Model
     assert not any(model.rvs_to_initial_values.values())
@@ -70,7 +72,7 @@ def test_builds_a_plain_graph(name):
 
 def test_simulates_data_that_it_accepts(name):
     data, truth = bz.simulate(name, rows=40, random_seed=1)
-    model = bz.build(name, data, **bz.example(name)[1])
+    model = bz.build(name, data, **example(name)[1])
     assert (contract(name, "simulated_size") or len)(data) == 40
     assert {rv.name for rv in model.free_RVs} <= set(truth)
     assert data.equals(bz.simulate(name, rows=40, random_seed=1).data)
@@ -99,7 +101,7 @@ def new_units(fit):
     """Three of the example's units, each as a table, and their labels."""
     if own := contract(fit.name, "new_units"):
         return own(fit)
-    data, places = bz.example(fit.name)[0], [5, 2, 9]
+    data, places = example(fit.name)[0], [5, 2, 9]
     # A wait takes more than a few rows of a series to make.
     rows = fit.waits(data) if isinstance(fit, WaitLaws) else data
     # A matrix's rows may be labelled by a column, or by two.
@@ -194,8 +196,33 @@ def test_pointwise_likelihood_is_the_graphs(name, example_fit):
     assert np.concatenate(list(own), -1)[..., place] == pytest.approx(next(graph), rel=1e-9)
 
 
-def test_criteria_agree_with_arviz(name, example_fit):
-    fit = example_fit(name)
+@lru_cache(1)
+def likelihoods_of(name):
+    return []
+
+
+@pytest.fixture
+def scored(name, example_fit, monkeypatch):
+    """The example's fit, whose criteria share one pass over the units. A loaded one has its own."""
+    fit, known = example_fit(name), likelihoods_of(name)
+    pointwise = type(fit).pointwise
+
+    def remembered(self, posterior, rows, *rest):
+        if self.model is not fit.model or rows is not None:
+            return pointwise(self, posterior, rows, *rest)
+        found = next((own for at, how, own in known if how == rest and at.equals(posterior)), None)
+        if found is None:
+            found = pointwise(self, posterior, rows, *rest)
+            found = found._replace(blocks=[block.copy() for block in found.blocks])
+            known.append((posterior, rest, found))
+        return found._replace(blocks=(block.copy() for block in found.blocks))
+
+    monkeypatch.setattr(type(fit), "pointwise", remembered)
+    return fit
+
+
+def test_criteria_agree_with_arviz(name, scored):
+    fit = scored
     loo, waic = (contract(name, "sampled_loo") or type(fit).loo)(fit), fit.waic()
     tree = type(fit)(fit.recipe, fit.model, fit.idata.copy(), fit.run).add_log_likelihood()
     (terms,) = tree["log_likelihood"].data_vars.values()
@@ -224,8 +251,8 @@ def test_criteria_agree_with_arviz(name, example_fit):
         assert abs(waic.elpd - loo.elpd) < 1
 
 
-def test_saves_and_loads(name, example_fit, tmp_path):
-    fit, path = example_fit(name), tmp_path / "fit.nc"
+def test_saves_and_loads(scored, tmp_path):
+    fit, path = scored, tmp_path / "fit.nc"
     fit.save(path)
     loaded, rows = bz.load(path), pd.concat(new_units(fit)[0])
     assert type(loaded) is type(fit)
@@ -246,13 +273,15 @@ def words(value):
 
 
 def test_runs_from_the_command_line(name, tmp_path, capsys):
-    data, options = bz.example(name)
+    data, options = example(name)
     data.to_csv(tmp_path / "data.csv", index=False)
     flags = [word for key, value in options.items() for word in (f"--{key}", *words(value))]
-    common = ["--draws", "30", "--tune", "10", "--seed", "1", "--out", str(tmp_path / "fit.nc")]
+    brief = {"chains": 2, "draws": 20, "tune": 10}
+    flags += [word for key, value in brief.items() for word in (f"--{key}", value)]
+    common = ["--seed", "1", "--out", str(tmp_path / "fit.nc")]
     assert main(["show", name]) == 0
     assert main(["fit", name, str(tmp_path / "data.csv"), *map(str, flags), *common]) == 0
     assert "NOT OK" in capsys.readouterr().out
     with pytest.warns(bz.FitWarning):
-        direct = bz.fit(name, data, draws=30, tune=10, random_seed=1, **options)
+        direct = bz.fit(name, data, random_seed=1, **brief, **options)
     xr.testing.assert_equal(bz.load(tmp_path / "fit.nc").quantities(), direct.quantities())

@@ -53,7 +53,7 @@ def assert_agrees(model, sampler):
 @pytest.mark.parametrize(
     ("name", "columns", "options"),
     [
-        ("dp_mixture", [0], {"truncation": 3, "resolution": 0.3}),
+        slow("dp_mixture", [0], {"truncation": 3, "resolution": 0.3}),
         slow("pitman_yor_mixture", [0, 1], {"truncation": 3, "covariance": "diagonal"}),
         slow("gaussian_mixture", [0, 1], {}),
     ],

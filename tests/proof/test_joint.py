@@ -56,6 +56,9 @@ DEFAULT_ENGINE = {
     "hand: renormalised, log-normal": (lambda: by_hand("renormalised", "log_normal"), None),
 }
 QUICK = ("dp", "pitman-yor", "finite", "rounded", "full with gaps", "shared in two")
+# Each is close to a case that always runs.
+VARIANTS = ("dp with room", "shared", "fixed sigma", "full", "two rounded", "fixed weights")
+VARIANTS += ("hand: own centres", "hand: one sigma", "hand: renormalised, log-normal")
 SIZES = [2000, pytest.param(10_000, marks=pytest.mark.slow)]
 
 
@@ -76,7 +79,9 @@ def marginal(monkeypatch):
 
 
 @pytest.mark.parametrize("count", SIZES)
-@pytest.mark.parametrize("case", BOTH_ENGINES | DEFAULT_ENGINE)
+@pytest.mark.parametrize(
+    "case", [slow(c) if c in VARIANTS else c for c in BOTH_ENGINES | DEFAULT_ENGINE]
+)
 def test_step_as_it_comes(case, count):
     build, hide = (BOTH_ENGINES | DEFAULT_ENGINE)[case]
     prove(build(), hide, count=count, steps=2)
