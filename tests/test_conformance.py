@@ -208,7 +208,7 @@ def scored(name, example_fit, monkeypatch):
     pointwise = type(fit).pointwise
 
     def remembered(self, posterior, rows, *rest):
-        if self.model is not fit.model or rows is not None:
+        if self is not fit or rows is not None:
             return pointwise(self, posterior, rows, *rest)
         found = next((own for at, how, own in known if how == rest and at.equals(posterior)), None)
         if found is None:
@@ -221,10 +221,11 @@ def scored(name, example_fit, monkeypatch):
     return fit
 
 
-def test_criteria_agree_with_arviz(name, scored):
+def test_criteria_agree_with_arviz(name, scored, monkeypatch):
     fit = scored
     loo, waic = (contract(name, "sampled_loo") or type(fit).loo)(fit), fit.waic()
-    tree = type(fit)(fit.recipe, fit.model, fit.idata.copy(), fit.run).add_log_likelihood()
+    monkeypatch.setattr(fit, "idata", fit.idata.copy())  # other tests read the fit without it
+    tree = fit.add_log_likelihood()
     (terms,) = tree["log_likelihood"].data_vars.values()
     some = slice(None)
     if fit.unit == "cell":  # ArviZ takes a millisecond for each, and there are thousands
