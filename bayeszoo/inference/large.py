@@ -71,11 +71,21 @@ class LargeVariables:
     def as_group(self, chains: list[Mapping[str, np.ndarray]]) -> xr.Dataset:
         """What the chains kept, each labelled by its draw of the posterior."""
         kept = {rv.name: np.stack([chain[rv.name] for chain in chains]) for rv in self.variables}
-        plain = {name: value for name, value in kept.items() if value.dtype != np.uint8}
-        group = labelled(self._model, plain, ("chain", "draw"))
-        for name in (name for name in kept if name not in plain):
-            group[name] = ("chain", "draw", "row", f"{name}_byte"), kept[name]
-        return group.assign_coords(chain=np.arange(len(chains)), draw=chains[0]["draw"])
+        return group_of(self._model, kept, chains[0]["draw"])
+
+
+def most_kept(floats: int, rows: int) -> int:
+    """The draws that a chain has room for, of so many floats and a binary matrix of these rows."""
+    return max(min(_FLOATS_BY_DRAWS // floats, _ROWS_BY_DRAWS // rows), _FEWEST_DRAWS)
+
+
+def group_of(model: pm.Model, kept: Point, draws: np.ndarray) -> xr.Dataset:
+    """The group of packed (chain, draw, ...) arrays, which are at these `draws` of the posterior."""
+    plain = {name: value for name, value in kept.items() if value.dtype != np.uint8}
+    group = labelled(model, plain, ("chain", "draw"))
+    for name in (name for name in kept if name not in plain):
+        group[name] = ("chain", "draw", "row", f"{name}_byte"), kept[name]
+    return group.assign_coords(chain=np.arange(group.sizes["chain"]), draw=draws)
 
 
 def _holds_codes(draws: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ from bayeszoo.models.factors._align import Aligned, Profiles
 from bayeszoo.models.factors._cells import NEW_ROWS
 from bayeszoo.models.factors._matrix_fit import Names, looked_up, place
 from bayeszoo.models.factors._posterior import PoissonFit
+from bayeszoo.models.factors._variational import SEARCHES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,14 +92,22 @@ class FactorFit(PoissonFit):
         ).assign(top=self._heaviest(names=names))
         return table.iloc[np.argsort(table["only_second"] - table["only_first"], kind="stable")]
 
+    @property
+    def _starts(self) -> int:
+        """How many chains are independent: a variational fit's take turns at its searches."""
+        searches = self.idata.children.get(SEARCHES)
+        return self._kept_draws.sizes["chain"] if searches is None else searches.sizes["start"]
+
     @cached_property
     def _agreement(self) -> tuple[np.ndarray, np.ndarray]:
-        return Profiles(self._z, self._log_loadings).agreement(self._kept_draws.sizes["chain"])
+        own = slice(self._starts * self._kept_draws.sizes["draw"])
+        return Profiles(self._z[own], self._log_loadings[own]).agreement(self._starts)
 
     def agreement(self) -> pd.DataFrame:
         """How many `features` each chain finds by itself, and how many of them each chain shares.
 
-        `agreement` is the share of a chain's features that another chain has, on average.
+        `agreement` is the share of a chain's features that another chain has, on average. A
+        variational fit has one line for each of its `starts`.
         """
         counts, shared = self._agreement
         table = pd.DataFrame(shared, pd.RangeIndex(len(counts), name="chain"))
@@ -118,6 +127,11 @@ class FactorFit(PoissonFit):
         ]
         if not np.isnan(share := self.agreement()["agreement"].mean()):
             lines.append(f"Of the features that one chain finds, another finds {share:.0%}.")
+        elif SEARCHES in self.idata.children:
+            lines.append(
+                "All chains draw from one search, so R-hat cannot tell if another would differ; "
+                "method='variational(starts=4)' can."
+            )
         if share < _AGREED:
             lines.append(
                 "The chains settled on different features, so this list is partial. Expected "

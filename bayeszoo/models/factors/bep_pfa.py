@@ -11,10 +11,16 @@ from bayeszoo.distributions import Buffet
 from bayeszoo.models.factors._fit import FactorFit
 from bayeszoo.models.factors._graph import coords, observe
 from bayeszoo.models.factors._matrix import Matrix, resolve_matrix
+from bayeszoo.models.factors._variational.method import VARIATIONAL
 from bayeszoo.registry import register
 
 
-@register(result=FactorFit, resolve=resolve_matrix, example=lambda: (capabilities(), {}))
+@register(
+    result=FactorFit,
+    resolve=resolve_matrix,
+    example=lambda: (capabilities(), {}),
+    methods={"variational": VARIATIONAL},
+)
 def bep_pfa(
     data: pd.DataFrame,
     *,

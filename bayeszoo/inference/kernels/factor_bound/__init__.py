@@ -1,0 +1,1 @@
+"""Poisson factor analysis by variational updates. Tables are (column, slot); slot 0 is the bias."""
