@@ -115,8 +115,8 @@ def _width(draws):
 def error(tables, methods=("variational", "variational(starts=4)"), link="poisson", **exactly):
     """Each method beside MCMC, whose settings are `exactly`. Widths are of 89% intervals."""
     print(
-        "| matrix | method | CPU s | R-hat | log perplexity | features | shared with MCMC | error of "
-        "rates, in sds | width: rates | alpha | loading_mean |\n" + "|---" * 11 + "|"
+        "| matrix | method | CPU s | R-hat | log perplexity | features | shared with MCMC | "
+        "error of rates, in sds | width: rates | alpha | loading_mean |\n" + "|---" * 11 + "|"
     )
     for label, (truth, hidden) in tables.items():
         rows = slice(None, None, -(-len(truth) // _CELLS))

@@ -80,7 +80,7 @@ def most_kept(floats: int, rows: int) -> int:
 
 
 def group_of(model: pm.Model, kept: Point, draws: np.ndarray) -> xr.Dataset:
-    """The group of packed (chain, draw, ...) arrays, which are at these `draws` of the posterior."""
+    """The group of packed (chain, draw, ...) arrays, at these `draws` of the posterior."""
     plain = {name: value for name, value in kept.items() if value.dtype != np.uint8}
     group = labelled(model, plain, ("chain", "draw"))
     for name in (name for name in kept if name not in plain):

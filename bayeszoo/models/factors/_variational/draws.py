@@ -12,7 +12,10 @@ _TINY = np.finfo("f4").tiny
 def _log_gammas(rng: np.random.Generator, shapes: np.ndarray | float, out: np.ndarray) -> None:
     """Fill single-precision `out` with the logs of Gamma(shapes, 1) draws, which may underflow."""
     small = bool(np.min(shapes, initial=1) < 1)
-    rng.standard_gamma(np.float32(shapes) + small, dtype=np.float32, out=out)
+    if np.isscalar(shapes) and shapes == 1:  # most slots, which this draws faster
+        rng.standard_exponential(dtype=np.float32, out=out)
+    else:
+        rng.standard_gamma(np.float32(shapes) + small, dtype=np.float32, out=out)
     np.log(np.maximum(out, _TINY, out=out), out=out)
     if small:
         out -= rng.standard_exponential(out.shape, np.float32) / np.float32(shapes)
@@ -49,7 +52,7 @@ def draw(
 ) -> tuple[Point, Point]:
     """By role, the small variables of all `draws`, and the large ones of every so many.
 
-    The (kept draw, slot, column) log loadings go straight into `logs`, as they are too many to copy.
+    The (kept draw, slot, column) log loadings are too many to copy, so go into `logs`.
     """
     alpha, mean = q.alpha.draw(rng, draws), q.mean.draw(rng, draws)
     sizes, z = _features(rng, q, seen, alpha, every)
