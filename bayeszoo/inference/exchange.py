@@ -76,7 +76,7 @@ def exchange_spectra(
     layout = held(spans, np.int64), held(scales)
 
     def logp(value: Tensor, theta: Tensor, v: Tensor) -> Tensor:
-        value = pt.specify_shape(value, (*[None] * (value.ndim - 1), len(frequency)))
+        value = pt.specify_shape(value, (*[None] * (value.ndim - 1), layout[0][-1, 1]))
         total = _DENSITIES(theta, v, value, *layout)[0].sum(-1)
         valid = (theta[..., SPLITTING] > 0) & (abs(theta[..., SHARE] - 0.5) < 0.5)
         return check_parameters(

@@ -107,7 +107,10 @@ def run_recipe(
     if not isinstance(sampler, Sampler):
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
-            return as_fit(recipe, model, direct, run)
+            drawn = as_fit(recipe, model, direct, run)
+            if enlargements and (larger := _enlarged(drawn, direct["posterior"].nbytes)):
+                return run_recipe(larger, settings, method, rng, enlargements - 1)
+            return drawn
         run["method"] = str(choice := Choice("auto", {}, None))
         sampler = sampler_for(recipe, model, choice, settings, starts, observed=bool(found))
         assert isinstance(sampler, Sampler)

@@ -1,51 +1,24 @@
 """nutpie's NUTS over PyMC's compiled gradient, which unlike nutpie's own is cached on disk."""
 
 import timeit
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
-from pytensor.compile.mode import get_mode
 
 from bayeszoo.inference.chains import Trace, Watch
 from bayeszoo.inference.engines import Ended, Engine, Leg
-from bayeszoo.inference.graph import Point, reproducibly
+from bayeszoo.inference.gradient import compiled_gradient
+from bayeszoo.inference.graph import Point
 from bayeszoo.inference.large import LargeVariables
 from bayeszoo.inference.starts import jittered
 
 _FARTHEST = 1000  # a start's log density, over that of the model's own initial point
 _HALVINGS = 20
 _WORTH_A_THREAD = 50e-6  # seconds a gradient; quicker ones spend more on handing over the GIL
-# That rewrite can take a third of the time before sampling, and seldom finds anything.
-_MODE = get_mode("NUMBA").excluding("local_greedy_distributor")
 _LOW_RANK: dict[str, Any] = {"adaptation": "low_rank", "mass_matrix_eigval_cutoff": 1.5}
-
-
-def compiled_gradient(model: pm.Model, point: Point) -> Callable[[np.ndarray], Any]:
-    """A function from all the unconstrained values, end to end, to the log density and gradient.
-
-    It releases the GIL, and threads may share it.
-    """
-    (logp,), flat = join_nonshared_inputs(point, [model.logp()], model.value_vars)
-    with reproducibly(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Loop fusion failed")  # which costs only speed
-        gradient = pytensor.grad(logp := rewrite_pregrad(logp), flat)
-        function = pm.compile([flat], [logp, gradient], mode=_MODE)
-        # PyTensor's wrapper keeps its arguments between calls, so Numba's function is called.
-        compiled, data = function.vm.jit_fn, [own.storage for own in function.input_storage[1:]]
-        compiled.targetoptions["nogil"] = True
-
-        def evaluate(position: np.ndarray) -> Any:
-            return compiled(position, *[cell[0] for cell in data])
-
-        # Numba compiles at the first call.
-        evaluate(np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float))
-    return evaluate
 
 
 class Nuts(Engine):

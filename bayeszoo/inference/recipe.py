@@ -41,7 +41,7 @@ class Recipe:
     ) -> Self:
         """Check a user's request, and make its automatic choices."""
         entry = lookup(name)
-        options, notes = entry.complete(options), {}
+        options, notes = entry.complete(options), dict[str, Any]()
         if partitions := Partitions.of(data, executor):
             if not entry.reduce:
                 raise InputError(

@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from bayeszoo.datasets import load
 from bayeszoo.distributions import CensoredWeibull
+from bayeszoo.inference.held import held
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.models.clinical._trials.arms import Direction
 from bayeszoo.models.clinical._trials.beliefs import REFERENCE_SD
@@ -207,7 +208,7 @@ def _walk(scale: str, steps: str, information: np.ndarray, each: tuple[str, ...]
 
 def _survival(trial: Trial, model: pm.Model) -> None:
     crude = max(trial.rows.events.sum(), 0.5) / trial.rows.times.sum()
-    baseline = _by_stratum(trial, pm.Normal("baseline", np.log(crude), 2))
+    baseline = _by_stratum(trial, pm.Normal("baseline", held(np.log(crude)), 2))
     delta = pm.Normal("delta", 0, REFERENCE_SD)
     likelihood = _weibull if trial.options["hazard"] == "weibull" else _piecewise
     likelihood(trial, model, baseline, delta)
@@ -219,7 +220,7 @@ def _weibull(trial: Trial, model: pm.Model, baseline: Any, delta: Any) -> None:
     eta = _predictor(trial, who, "patient", baseline, delta)
     # Whatever the shape, exp(eta) is the average hazard up to the mean time.
     shape = pm.LogNormal("shape", 0, 0.5)
-    log_scale = np.log(unit) - (eta + np.log(unit)) / shape
+    log_scale = (log_unit := held(np.log(unit))) - (eta + log_unit) / shape
     times = np.maximum(rows.times, _INSTANT * unit)
     seen = pm.Data("times", times, dims="patient")
     limit = pm.Data("censored_at", np.where(rows.events, np.inf, times), dims="patient")

@@ -11,6 +11,7 @@ from bayeszoo.datasets.columns import as_list
 from bayeszoo.datasets.tenders import timber_sales
 from bayeszoo.inference.bidding import Bids, SharedBids
 from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.held import held
 from bayeszoo.models.economics._auctions.book import Book, rank_of
 from bayeszoo.models.economics._auctions.fit import AuctionFit
 from bayeszoo.models.economics._auctions.layout import Layout
@@ -102,7 +103,8 @@ def auction(
             mean = x @ pm.Deterministic("beta", beta, dims="covariate")
         law, sd = Bids, 0.0
         if layout.shared:
-            law, sd = SharedBids, layout.rules.level_sd(pm.HalfNormal("su", spread))
+            rules = layout.rules._replace(noise=held(layout.rules.noise))
+            law, sd = SharedBids, rules.level_sd(pm.HalfNormal("su", spread))
 
         named = zip(_DESIGN.items(), layout.design(book), strict=True)
         design = [pm.Data(name, values, dims=dim) for (name, dim), values in named]

@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable as Tensor
 from bayeszoo.datasets.accidents import accidents
 from bayeszoo.inference.batches import CompoundPoisson, PoissonOrderK, PoissonSomeOrder
 from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.held import held
 from bayeszoo.models.economics._batches.book import Book, centring
 from bayeszoo.models.economics._batches.fit import BatchFit
 from bayeszoo.models.economics._batches.resolve import check_work, resolve
@@ -85,7 +86,8 @@ def poisson_order_k(
     rows, sizes = book.read(data), np.arange(1, (truncation or 10) + 1)
     check_work(rows.counts, law, order, len(sizes))
     with pm.Model(coords={"row": plain_labels(data.index)}) as model:
-        eta = pm.Normal("baseline", np.log(max(rows.counts.sum(), 0.5) / rows.exposure.sum()), 1.5)
+        crude = max(rows.counts.sum(), 0.5) / rows.exposure.sum()
+        eta = pm.Normal("baseline", held(np.log(crude)), 1.5)
         if book.terms:
             model.add_coord("term", book.terms)
             x = pm.Data("centred", rows.x - book.centre, dims=("row", "term"))
@@ -115,7 +117,7 @@ def poisson_order_k(
         if claims is not None:
             model.add_coord("settled", plain_labels(data.index[known := rows.paid > 0]))
             n, paid = rows.counts[known], pm.Data("amounts", rows.paid[known], dims="settled")
-            size = pm.LogNormal("mean_claim", np.log(rows.paid[known].sum() / n.sum()), 1)
+            size = pm.LogNormal("mean_claim", held(np.log(rows.paid[known].sum() / n.sum())), 1)
             shape = pm.LogNormal("claim_shape", 0, 1) if severity == "gamma" else 1.0
             pm.Gamma("paid", n * shape, shape / size, observed=paid, dims="settled")
     return model

@@ -13,6 +13,7 @@ from pytensor.tensor.signal import convolve1d
 from bayeszoo.datasets.energy import Air, Site
 from bayeszoo.datasets.meadow import SITE, meadow
 from bayeszoo.inference.graph import plain_labels
+from bayeszoo.inference.held import held
 from bayeszoo.inference.kernels.surface.conductances import TOWER_NU
 from bayeszoo.models.environment._flux.fit import FluxFit
 from bayeszoo.models.environment._flux.grid import GRID
@@ -25,10 +26,10 @@ _TYPICAL = {"ca": 0.0, "cs": 0.0, "bias": 0.0, "sa": 0.5, "ss": 0.8}
 
 def _daily(count: int) -> Tensor:
     """A stationary AR(1) series, as a sum of fading shocks."""
-    phi, lags = pm.Beta("phi", 6, 2), np.arange(count)
+    phi, lags = pm.Beta("phi", 6, 2), held(np.arange(count), int)
     shocks = pm.Normal("daily_z", dims="day") * pt.where(lags > 0, pt.sqrt(1 - phi**2), 1.0)
     sd = pm.LogNormal("daily_sd", np.log(0.2), 0.3)
-    series = sd * convolve1d(shocks, phi**lags)[:count]
+    series = sd * convolve1d(shocks, phi**lags)[: lags.size]
     return pm.Deterministic("daily", series, dims="day")
 
 

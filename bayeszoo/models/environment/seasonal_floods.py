@@ -13,6 +13,7 @@ from bayeszoo import datasets
 from bayeszoo.distributions.arrivals import Arrivals
 from bayeszoo.distributions.extremes import GenPareto
 from bayeszoo.distributions.floored import FlooredNormal, least_log_scale
+from bayeszoo.inference.held import held
 from bayeszoo.models.environment._floods.families import tail_prior
 from bayeszoo.models.environment._seasons.calendar import harmonics, names_of, season_of, starts_of
 from bayeszoo.models.environment._seasons.events import Events
@@ -87,16 +88,14 @@ def seasonal_floods(
     """
     events = Events.of(data, locals())
     peaks, day, year = (events.floods[name].to_numpy() for name in ("peak", "day", "year"))
-    excess, per_year = peaks - threshold, len(peaks) / events.length
+    excess, typical = peaks - threshold, held(np.log(len(peaks) / events.length))
     with pm.Model(coords={"water_year": events.years, "flood": events.floods.index}) as model:
         if rate == "steps":
             model.add_coord("season", names_of(starts := starts_of(seasons)))
-            log_rate = pm.Normal("log_rate", np.log(per_year), 1.5, dims="season")[
-                season_of(starts)
-            ]
+            log_rate = pm.Normal("log_rate", typical, 1.5, dims="season")[season_of(starts)]
         else:
             swing = harmonics(RATE_WAVES) @ _waves("rate", RATE_WAVES, 1)
-            log_rate = pm.Normal("log_rate", np.log(per_year), 1) + swing
+            log_rate = pm.Normal("log_rate", typical, 1) + swing
         daily = pt.exp(log_rate) / 365.25
         law, extra = pm.Poisson, {}
         if year_effect:
@@ -105,10 +104,10 @@ def seasonal_floods(
         law("count", mu=expected, observed=events.counts, dims="water_year", **extra)
         Arrivals("day", daily, events.exposure, year, observed=day, dims="flood")
 
-        xi, swing = tail_prior("xi"), pt.zeros(len(day))
+        xi, swing = tail_prior("xi"), held(np.zeros(len(day)))
         if magnitudes == "seasonal":
             swing = harmonics(SCALE_WAVES)[day] @ _waves("scale", SCALE_WAVES, 0.3)
         floor = least_log_scale(xi, (excess / pt.exp(swing)).max(), 0)
-        sigma = pt.exp(FlooredNormal("log_sigma", np.log(excess.mean()), 1, floor) + swing)
-        GenPareto("peak", threshold, sigma, xi, observed=peaks, dims="flood")
+        sigma = pt.exp(FlooredNormal("log_sigma", held(np.log(excess.mean())), 1, floor) + swing)
+        GenPareto("peak", held(threshold), sigma, xi, observed=peaks, dims="flood")
     return model

@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayeszoo.inference.gradient import compiled_gradient
 from bayeszoo.inference.graph import INTERPRETED, Point, point_function
 from bayeszoo.inference.kernels.odes.course import READ
-from bayeszoo.inference.nuts import compiled_gradient
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps.dram import DRAM
 from bayeszoo.inference.units import FORWARD
