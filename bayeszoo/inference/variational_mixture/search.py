@@ -1,0 +1,175 @@
+"""The search for the components: starts, then splits, merges and deletions that raise the bound.
+
+It begins on a summary or a sample of the rows, so that few sweeps need them all.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from bayeszoo.inference.kernels.jit import Floats
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows, quadrature
+from bayeszoo.inference.variational_mixture.ascent import Ascent, Priors, State, counts_of
+
+_FEW_POINTS = 2000  # on which any move may be tried in full
+_GROWTH = 8  # from one sample to the next
+_SEEDS = 10
+_SLACK = 50.0  # tolerances: the search needs only to rank its states
+_FINENESS = 8
+_FAINT = 0.01  # a share of a row that a split leaves where it is
+
+
+def _stages(rng: Generator, rows: Floats, weights: Floats) -> Iterator[tuple[Floats, Floats, bool]]:
+    """Weighted rows, ending with all; and whether they may show more than the last ones did."""
+    if rows.shape[1] == 1:
+        rows, place, _ = distinct_rows(rows)
+        weights = np.bincount(place, weights)
+        if summed := len(rows) > _FEW_POINTS / 2 and (weights == weights.round()).all():
+            nodes, counts = quadrature(rows[:, 0], weights.astype(np.int64), _FINENESS)
+            yield nodes[:, None], counts.astype(float), True
+        yield rows, weights, not summed
+        return
+    sizes = [len(rows)]
+    while sizes[-1] > 2 * _FEW_POINTS:
+        sizes.append(max(sizes[-1] // _GROWTH, _FEW_POINTS // 2))
+    for size in sizes[:0:-1]:
+        order = rng.permutation(len(rows))
+        marks = np.floor(weights[order].cumsum() * (size / weights.sum()) + rng.random())
+        counts = np.diff(marks, prepend=0)
+        yield rows[order[counts > 0]], counts[counts > 0], True
+    yield rows, weights, True
+
+
+def _gaps(ascent: Ascent, centre: Floats | float) -> Floats:
+    """The rows' distances from `centre` in the columns' scales, and 0 where they are missing."""
+    gaps = (ascent.rows - np.ravel(centre)) / ascent.priors.scale.ravel()
+    gaps[np.isnan(gaps)] = 0.0
+    return gaps
+
+
+def _seeded(rng: Generator, ascent: Ascent, count: int) -> State:
+    """Components around rows that lie far apart, chosen as in k-means++."""
+    scale, gaps = ascent.priors.scale, _gaps(ascent, 0.0)
+    seeds, distances = [], np.full(len(gaps), 1e100)
+    while len(seeds) < count and (masses := distances * ascent.weights).any():
+        seeds.append(gaps[rng.choice(len(gaps), p=masses / masses.sum())])
+        distances = np.minimum(distances, ((gaps - seeds[-1]) ** 2).sum(1))
+    mean = np.reshape(seeds, (-1, *scale.shape)) * scale
+    cov = np.tile(0.1 * scale[..., None] ** 2 * np.eye(scale.shape[1]), (len(mean), 1, 1, 1))
+    return ascent.sweep(ascent.share(np.zeros(len(mean)), mean, cov)[0])
+
+
+def _without(ascent: Ascent, state: State, k: int) -> State:
+    """The better of deleting a component, and merging it with the heir to most of its rows."""
+    kept = np.arange(len(state.moments)) != k
+    atoms, moments = state.atoms, state.updated[kept]
+    shared_out = ascent.share(atoms.offsets[kept], atoms.mean[kept], atoms.cov[kept])[0]
+    moments[counts_of(shared_out - moments).argmax()] += state.updated[k]
+    return max(ascent.sweep(shared_out), ascent.sweep(moments), key=lambda own: own.bound)
+
+
+def _prune(ascent: Ascent, state: State) -> State:
+    """Remove components, the smallest first, while that pays."""
+    tried = 0
+    while tried < len(state.moments) > 1:
+        trial = _without(ascent, state, counts_of(state.updated).argsort()[tried])
+        trial = ascent.ascend(trial, _SLACK, state.bound)
+        # One that holds next to nothing may stay in the bound's favour, but is no cluster.
+        if trial.bound > state.bound - _SLACK * ascent.tolerance:
+            state, tried = trial, 0 if len(trial.moments) <= _SEEDS else tried
+        else:
+            tried += 1
+    return state
+
+
+def _pairs(part: Ascent, mean: Floats, cov: Floats) -> Iterator[Floats]:
+    """The moments of pairs to replace one component: two halves, core and halo, and an outpost."""
+    part.share(np.zeros(1), mean[None], cov[None])
+    worst = part.rows[part.log_totals.argmin()].reshape(mean.shape)
+    gaps, both = _gaps(part, mean), np.stack([cov, cov])
+    variances, axes = np.linalg.eigh((gaps.T * part.weights) @ gaps / part.weights.sum())
+    shift = np.sqrt(abs(variances[-1])) * axes[:, -1].reshape(mean.shape) * part.priors.scale
+    yield part.share(np.zeros(2), np.stack([mean - shift, mean + shift]), both / 2)[0]
+    if part.priors.base.free and not part.priors.base.shared:
+        yield part.share(np.zeros(2), np.stack([mean, mean]), np.stack([cov / 2, cov * 2]))[0]
+    outpost = np.where(np.isnan(worst), mean, worst)
+    yield part.share(np.array([0.0, -3.0]), np.stack([mean, outpost]), both)[0]
+
+
+def _splits(ascent: Ascent, state: State) -> list[tuple[float, int, Floats]]:
+    """Each component's best split of its own rows, as (gain, component, moments); best first."""
+    atoms, found = state.atoms, []
+    ascent.share(atoms.offsets, atoms.mean, atoms.cov)
+    log_totals = ascent.log_totals.copy()
+    for k in range(len(state.moments)):
+        ascent.share(atoms.offsets[k : k + 1], atoms.mean[k : k + 1], atoms.cov[k : k + 1])
+        shares = np.exp(ascent.log_totals - log_totals)
+        if (own := np.flatnonzero(shares > _FAINT)).size < 2:
+            continue
+        weights, held = shares[own] * ascent.weights[own], np.delete(state.updated, k, axis=0)
+        part = Ascent(ascent.priors, ascent.rows[own], weights, 2, held)
+        whole = part.share(np.zeros(1), atoms.mean[k : k + 1], atoms.cov[k : k + 1])[0]
+        rival = part.ascend(part.sweep(whole), _SLACK).bound
+        pairs = _pairs(part, atoms.mean[k], atoms.cov[k])
+        trials = [part.ascend(part.sweep(pair), _SLACK, rival) for pair in pairs]
+        # A pair that has fallen back to one component is no split, however near its bound.
+        if trials := [trial for trial in trials if counts_of(trial.updated).min() > 0.5]:
+            best = max(trials, key=lambda trial: trial.bound)
+            found.append((best.bound - rival, k, best.updated))
+    return sorted(found, key=lambda split: -split[0])
+
+
+def _grown(ascent: Ascent, state: State, rival: float) -> State | None:
+    """`state` with more components, if some split beats `rival`."""
+    room = len(ascent.priors.weights.slots) - len(state.moments)
+    splits = _splits(ascent, state) if room else []
+    sure = [split for split in splits if split[0] > 0][:room]
+    # A split that loses on its own rows may still win once the neighbours give way.
+    doubtful = splits[len(sure) :][:3] if len(ascent.rows) <= _FEW_POINTS else []
+    for chosen in filter(None, [sure, *([split] for split in doubtful)]):
+        others = np.delete(state.updated, [k for _, k, _ in chosen], axis=0)
+        trial = ascent.sweep(np.concatenate([others, *(pair for *_, pair in chosen)]))
+        if (trial := ascent.ascend(trial, _SLACK, rival)).bound > rival:
+            return trial
+    return None
+
+
+def _exchanged(ascent: Ascent, state: State, rival: float) -> State | None:
+    """With every slot taken, the cheapest removal makes room for a split."""
+    if not 1 < len(state.moments) == len(ascent.priors.weights.slots):
+        return None
+    fewer = (_without(ascent, state, k) for k in range(len(state.moments)))
+    return _grown(ascent, ascent.ascend(max(fewer, key=lambda own: own.bound), _SLACK), rival)
+
+
+def _improve(ascent: Ascent, state: State) -> State:
+    """Split and prune in turn until neither pays."""
+    while True:
+        start = state
+        for move in (_grown, _exchanged):
+            # The margin exceeds all that pruning can give up, so the search cannot go round.
+            while better := move(ascent, state, state.bound + 2 * _SLACK * ascent.tolerance):
+                state = better
+        if state is start:
+            return state
+        size, state = len(state.moments), _prune(ascent, state)
+        if len(state.moments) == size or state.bound <= start.bound:
+            return max(state, start, key=lambda own: own.bound)
+
+
+def search(rng: Generator, priors: Priors, rows: Floats, weights: Floats) -> State:
+    """The best q found for these rows, which are measured from the priors' origin."""
+    state, slots = None, len(priors.weights.slots)
+    for some, own_weights, telling in _stages(rng, rows, weights):
+        ascent = Ascent(priors, some, own_weights, slots)
+        if state is None:
+            state = _prune(ascent, ascent.ascend(_seeded(rng, ascent, min(_SEEDS, slots)), _SLACK))
+        else:
+            growth = own_weights.sum() / counts_of(state.updated).sum()
+            state = ascent.ascend(ascent.sweep(growth * state.updated), _SLACK)
+        if telling:
+            state = _improve(ascent, state)
+        priors.weights.follow(-np.sort(-counts_of(state.updated)))
+    assert state is not None
+    return ascent.ascend(ascent.sweep(state.updated))

@@ -1,0 +1,64 @@
+"""The Gaussian mixtures' method "variational": a quick look, by coordinate ascent."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from bayeszoo.errors import FitWarning
+from bayeszoo.inference.graph import Point, labelled
+from bayeszoo.inference.kernels.partition import LARGE
+from bayeszoo.inference.variational_mixture.approximation import Approximation
+from bayeszoo.inference.variational_mixture.ascent import counts_of
+from bayeszoo.models.mixtures._draws import Draws
+from bayeszoo.models.mixtures._fit import QUANTILES, probes
+from bayeszoo.registry import Method
+
+
+def _quantities(
+    q: Approximation, counts: np.ndarray, roles: Point, drawn: xr.Dataset
+) -> xr.Dataset:
+    """`MixtureFit.quantities` with no pass over the rows for each draw, which would cost the most.
+
+    So the clusters are counted by q's own labels, and the log likelihood is left out.
+    """
+    shape, mean = (drawn.sizes["chain"], drawn.sizes["draw"]), roles["mean"]
+    cov = np.ascontiguousarray(np.broadcast_to(roles["cov"], (*mean.shape, mean.shape[-1])))
+    if (log_weights := roles.get("weights")) is None:
+        log_weights = np.tile(q.priors.weights.fixed, (len(mean), 1))
+    density = np.exp(Draws(log_weights, mean, cov, q.resolution).log_density(probes(q.rows)))
+    least = {"n_clusters": 0.5, "n_large_clusters": LARGE * q.repeats.sum()}
+    dims, free = ("chain", "draw"), {rv.name: drawn[rv.name] for rv in q.model.free_RVs}
+    return xr.Dataset(
+        {
+            **{name: (dims, np.full(shape, (counts > rows).sum())) for name, rows in least.items()},
+            **{n: own for n, own in free.items() if not {"component", "stick"} & set(own.dims)},
+            "density": ((*dims, "quantile"), density.reshape(*shape, -1)),
+        },
+        {name: drawn[name] for name in dims} | {"quantile": list(QUANTILES)},
+    )
+
+
+def variational(
+    model: pm.Model, *, draws: int, chains: int, random_seed: Any
+) -> xr.DataTree | None:
+    """Independent draws from one approximation, dealt into `chains`; None if it does not settle."""
+    q, rng = Approximation(model), np.random.default_rng(random_seed)
+    q.check_room(chains * draws)
+    state = q.optimise(rng)
+    if not state.converged:
+        message = "Method 'variational' did not converge, so the posterior is sampled instead."
+        warnings.warn(message, FitWarning, stacklevel=2)
+        return None
+    roles = q.draw(rng, state, chains * draws)
+    arrays = {n: x.reshape(chains, draws, *x.shape[1:]) for n, x in q.variables(roles).items()}
+    posterior = labelled(model, arrays, ("chain", "draw"))
+    quantities = _quantities(q, counts_of(state.updated), roles, posterior)
+    groups = {"posterior": posterior.assign_attrs(elbo=state.bound), "quantities": quantities}
+    return xr.DataTree.from_dict(groups)
+
+
+# With fewer draws, the R-hat of independent ones would now and then pass its limit by chance.
+METHODS = {"variational": Method(variational, exact=False, draws=400)}
