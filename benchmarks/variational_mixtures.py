@@ -26,6 +26,7 @@ CASES = [
     *(((rows, columns), "full") for rows in (1000, 10_000, 100_000) for columns in (1, 4, 10)),
     ((10_000, 4), "diagonal"),
     ((10_000, 4), "shared"),
+    ((10_000, 4, "skewed"), "full"),
 ]
 
 
@@ -47,6 +48,8 @@ def _splits(data):
     """Pairs of fitted and held-out rows."""
     if data not in REAL:
         rows = _simulated(data[0] + _HELD_OUT, data[1])
+        if "skewed" in data:  # no finite mixture is right, and more components keep paying
+            rows = np.exp(rows / 3)
         return [(rows[_HELD_OUT:], rows[:_HELD_OUT])]
     rows = _real(data)
     folds = np.random.default_rng(0).permutation(len(rows)) % _FOLDS

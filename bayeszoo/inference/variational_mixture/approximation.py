@@ -105,7 +105,10 @@ class Approximation:
             )
         # A row with no values has a likelihood of 1, whatever the parameters.
         self._telling = (self.repeats > 0) & ~np.isnan(self.rows).all(1)
-        origin, scale = (f(self.rows, axis=0).reshape(shape) for f in (np.nanmean, np.nanstd))
+        # Moments about a median keep their digits, however wild a few values are.
+        recorded = [column[~np.isnan(column)] for column in self.rows.T]
+        origin = np.reshape([np.median(x[:: 1 + len(x) // 1000]) for x in recorded], shape)
+        scale = np.reshape([x.std() for x in recorded], shape)
         base = _base(graph, graph.atom_prior(terms), terms["cov"], origin)
         self._cov, scale = terms["cov"], np.where(scale > 0, scale, 1.0)
         self.priors = Priors(base, Weights(graph, terms), self.resolution, origin, scale)
@@ -162,6 +165,8 @@ class Approximation:
             elif isinstance(form, forms.Simplex):
                 values, shape = np.exp(values), values.shape[1:]
             known[rv] = values.reshape(draws, *shape)
+        if "weights" in roles:
+            known[self.graph.likelihood.weights.value] = np.exp(roles["weights"])
         if derived := [named for named in model.deterministics if named not in known]:
             known |= zip(derived, over_draws(derived, known, draws), strict=True)
         recorded = [*model.free_RVs, *model.deterministics]

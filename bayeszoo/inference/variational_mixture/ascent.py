@@ -59,7 +59,7 @@ class Ascent:
         points, order = lay_out(rows, priors.resolution, blocks, slots, weights)
         self._points = points._replace(layout=(blocks, width))  # one compilation for all shapes
         self.rows, self.weights = rows[order], points.weight
-        self.tolerance = max(1e-3, 1e-8 * self.weights.sum())
+        self.tolerance = max(1e-3, 4e-7 * len(rows), 1e-8 * self.weights.sum())  # nats
         self._work, self.log_totals = np.empty((2, width, CHUNK)), np.empty(len(rows))
         units = np.column_stack([priors.scale, np.ones(blocks)])
         self._metric = 1 / (units[:, :, None] * units[:, None, :]) ** 2

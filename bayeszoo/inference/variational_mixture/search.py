@@ -148,7 +148,7 @@ def _improve(ascent: Ascent, state: State) -> State:
     while True:
         start = state
         for move in (_grown, _exchanged):
-            # The margin exceeds all that pruning can give up, so the search cannot go round.
+            # A smaller gain might be no more than a longer ascent would have made.
             while better := move(ascent, state, state.bound + 2 * _SLACK * ascent.tolerance):
                 state = better
         if state is start:
@@ -171,5 +171,8 @@ def search(rng: Generator, priors: Priors, rows: Floats, weights: Floats) -> Sta
         if telling:
             state = _improve(ascent, state)
         priors.weights.follow(-np.sort(-counts_of(state.updated)))
+        if rows.shape[1] == 1 and len(some) <= _FEW_POINTS:
+            # A summary has the same slow ridges, and is cheaper to climb.
+            state = ascent.ascend(ascent.sweep(state.updated), 0.1)
     assert state is not None
     return ascent.ascend(ascent.sweep(state.updated))
