@@ -20,7 +20,7 @@ from bayeszoo.distributions.extremes import (
     TwoComponentGumbel,
 )
 from bayeszoo.distributions.floored import FlooredNormal
-from bayeszoo.distributions.gaussian_mixture import GaussianMixture
+from bayeszoo.distributions.gaussian_mixture import GaussianMixture, RepeatedGaussianMixture
 from bayeszoo.distributions.hidden_graphs import CascadingIBP, IndianChefs
 from bayeszoo.distributions.hidden_layers import HiddenLayers
 from bayeszoo.distributions.interactions import Interactions
@@ -103,6 +103,7 @@ __all__ = [
     "ProbitBinomial",
     "Profiles",
     "PseudoRows",
+    "RepeatedGaussianMixture",
     "RestrictedBuffet",
     "Seating",
     "ShiftedMixture",

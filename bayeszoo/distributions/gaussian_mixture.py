@@ -19,16 +19,12 @@ def _exact_first(resolution: Tensor) -> Any:
     return np.argsort(resolution.data > 0, kind="stable")
 
 
-class GaussianMixtureRV(SymbolicRandomVariable):
+class _MixtureRV(SymbolicRandomVariable):
     """Its covariances come in blocks: (slot, column, 1, 1) or (slot, 1, column, column)."""
-
-    name = "gaussian_mixture"
-    extended_signature = "[rng],[size],(k),(k,d),(s,g,b,b),(d),(d)->[rng],(d)"
-    _print_name = ("GaussianMixture", "\\operatorname{GaussianMixture}")
 
     @classmethod
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
-        weights, mean, cov, resolution, origin = parameters
+        weights, mean, cov, resolution, origin = parameters[:5]
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         state, label = pt.random.categorical(weights, size=size, rng=rng, return_next_rng=True)
         centre, own = mean[label], label % cov.shape[0]
@@ -55,6 +51,22 @@ class GaussianMixtureRV(SymbolicRandomVariable):
                 rows = rows[..., column].set(value)
         inputs = [rng, size, *parameters]
         return cls(inputs=inputs, outputs=[state, rows])(*inputs)
+
+
+class GaussianMixtureRV(_MixtureRV):
+    """Of `GaussianMixture`."""
+
+    name = "gaussian_mixture"
+    extended_signature = "[rng],[size],(k),(k,d),(s,g,b,b),(d),(d)->[rng],(d)"
+    _print_name = ("GaussianMixture", "\\operatorname{GaussianMixture}")
+
+
+class RepeatedGaussianMixtureRV(_MixtureRV):
+    """No kind of `GaussianMixtureRV`, so that no step can overlook its repeats."""
+
+    name = "repeated_gaussian_mixture"
+    extended_signature = "[rng],[size],(k),(k,d),(s,g,b,b),(d),(d),()->[rng],(d)"
+    _print_name = ("RepeatedGaussianMixture", "\\operatorname{RepeatedGaussianMixture}")
 
 
 def _log_cells(z: Tensor, sd: Tensor, resolution: Any) -> Tensor:
@@ -160,3 +172,22 @@ class GaussianMixture(Continuous):
         logp = pt.logsumexp(joint, axis=-1).reshape(value.shape[:-1], ndim=value.ndim - 1)
         whole = pt.isclose(weights.sum(-1), 1)
         return check_parameters(logp, weights >= 0, whole, msg="weights >= 0, sum(weights) == 1")
+
+
+class RepeatedGaussianMixture(Continuous):
+    """`GaussianMixture` for rows seen `repeats` times. A draw has one row for each."""
+
+    rv_type = RepeatedGaussianMixtureRV
+    rv_op = RepeatedGaussianMixtureRV.rv_op
+
+    @classmethod
+    def dist(cls, weights: Any, mu: Any, *, repeats: Any, **kwargs: Any) -> Tensor:
+        own = {key: kwargs.pop(key) for key in {"sigma", "cov", "resolution", "origin"} & {*kwargs}}
+        node = GaussianMixture.dist(weights, mu, **own).owner
+        return super().dist([*node.op.dist_params(node), pt.as_tensor(repeats)], **kwargs)
+
+    def support_point(rv: Tensor, _size: Any, weights: Tensor, mean: Tensor, *_: Tensor) -> Tensor:
+        return pt.zeros_like(rv) + weights @ mean
+
+    def logp(value: Tensor, *parameters: Tensor) -> Tensor:
+        return parameters[-1] * GaussianMixture.logp(value, *parameters[:-1])

@@ -73,7 +73,7 @@ def by_hand_in_two_columns(k=3):
 
 def parameters(model, draws):
     """Weights, means and covariances by (draw, slot, ...)."""
-    parts = [part.value for part in mixture_likelihood(model.observed_RVs[0])[:3]]
+    parts = [part.value for part in mixture_likelihood(model.observed_RVs[0], repeated=True)[:3]]
     count = len(next(iter(draws.values())))
     w, mean, cov = over_draws(parts, {model[n]: v for n, v in draws.items()}, count)
     w = w.reshape(count, -1)

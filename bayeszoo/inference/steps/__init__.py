@@ -33,11 +33,13 @@ from bayeszoo.inference.steps.networks.gaps import GapStep
 from bayeszoo.inference.steps.networks.markov import MarkovStep
 from bayeszoo.inference.steps.networks.step import DAGStep
 from bayeszoo.inference.steps.shifted import ShiftedStep
+from bayeszoo.inference.steps.tallied import TalliedStep
 from bayeszoo.inference.steps.tucker.step import TuckerStep
 from bayeszoo.inference.steps.waits import WaitStep
 
 _KINDS: tuple[type[KernelStep], ...] = (
     MixtureStep,
+    TalliedStep,
     ShiftedStep,
     CurveStep,
     GroupedStep,

@@ -45,12 +45,15 @@ class MixtureStep(LikelihoodStep[MixtureGraph]):
         """Even chains start with one component, and odd chains with many."""
         return self._roles(dispersed(rng, self.observed, self._state(decoded), chain % 2 == 1))
 
+    def _new_chain(self, *given: Any) -> Chain:
+        return Chain(self.rng, self.observed, *given)
+
     def start(self, decoded: Point, first: bool) -> None:
         """See `LikelihoodStep.start`."""
         priors = self.graph.sticks(self.terms), self.graph.atom_prior(self.terms)
         if first:
             resolution = np.broadcast_to(self.graph.likelihood.resolution, self.observed.shape[1])
-            self._chain = Chain(self.rng, self.observed, resolution, *priors, self._state(decoded))
+            self._chain = self._new_chain(resolution, *priors, self._state(decoded))
         else:
             self._chain.restart(*priors, self._state(decoded))
 

@@ -108,15 +108,20 @@ class MixtureGraph(StickReading):
             self.offers.append(Offer(rv, edges, lambda: ("cov", form), None))
         claims, declined = super().decide()
         self._linked = linked and "cov" in claims
-        resolution = np.broadcast_to(likelihood.resolution, terms["mean"][0].size)
-        if not labels_suffice(resolution.reshape(terms["mean"].shape[1:])) and not (
+        if (cause := self.against_labels(terms)) and not (
             "mean" in claims
             and "weights" in claims
             and self.value_of(claims["weights"].rv, self.origin).size < len(terms["weights"])
         ):
-            reason = "with several rounded columns the step needs both the weights and the means"
+            reason = f"with {cause} the step needs both the weights and the means"
             return {}, {item.rv.name: reason for item in claims.values()} | declined
         return claims, declined
+
+    def against_labels(self, terms: Point) -> str | None:
+        """What rules out the label moves, if anything does."""
+        resolution = np.broadcast_to(self.likelihood.resolution, terms["mean"][0].size)
+        exact = labels_suffice(resolution.reshape(terms["mean"].shape[1:]))
+        return None if exact else "several rounded columns"
 
     def _is_mean(self, rv: Variable) -> bool:
         return computed_by(self.model, self.terms["mean"], REARRANGING) and self.holds(

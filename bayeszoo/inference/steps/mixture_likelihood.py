@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayeszoo.distributions import GaussianMixture
+from bayeszoo.distributions import GaussianMixture, RepeatedGaussianMixture
 from bayeszoo.inference.steps.forms import follows, parameters
 from bayeszoo.inference.steps.reading import Part, parts
 
@@ -19,6 +19,7 @@ class Likelihood(NamedTuple):
     mean: Part  # (slot, column)
     cov: Part  # (slot, block, width, width)
     resolution: np.ndarray | float
+    repeats: Variable | None = None  # (row,)
 
 
 def _stacked(components: list[Variable], index: int, core: int) -> Part:
@@ -30,12 +31,15 @@ def _stacked(components: list[Variable], index: int, core: int) -> Part:
     return Part(pt.stack(pt.broadcast_arrays(*values), axis=-1 - core), edges)
 
 
-def mixture_likelihood(rv: Variable) -> Likelihood | None:
-    """Describe `rv` if it is a mixture of Gaussians."""
+def mixture_likelihood(rv: Variable, repeated: bool = False) -> Likelihood | None:
+    """Describe `rv` if it is a mixture of Gaussians; one with repeats only if `repeated`."""
     node = rv.owner
     if follows(rv, GaussianMixture):
         weights, mean, cov, resolution, _ = parts(rv)
         return Likelihood(weights, mean, cov, resolution.value.data)
+    if repeated and follows(rv, RepeatedGaussianMixture):
+        weights, mean, cov, resolution, _, repeats = parts(rv)
+        return Likelihood(weights, mean, cov, resolution.value.data, repeats.value)
     if not follows(rv, pm.Mixture):
         return None
     weights, components = Part(node.inputs[1], [(node, 1)]), node.inputs[2:]

@@ -84,7 +84,7 @@ class Draws(MixtureDraws):
     @classmethod
     def of(cls, model: pm.Model, posterior: xr.Dataset) -> Self:
         """Read the likelihood's own parameters, so that it does not matter which were fixed."""
-        likelihood = mixture_likelihood(model.observed_RVs[0])
+        likelihood = mixture_likelihood(model.observed_RVs[0], repeated=True)
         assert likelihood is not None
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         parts = [part.value for part in likelihood[:3]]
@@ -141,12 +141,21 @@ class Draws(MixtureDraws):
             labels[draw, order] = drawn[0]
         return labels
 
-    def counts(self, rng: np.random.Generator, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def log_likelihood(self, rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+        """Under each draw, of `rows` that are each taken `repeats` times."""
+        points, _ = self._lay_out(rows, repeats)
+        draws = zip(*self._arrays, strict=True)
+        return np.array([density.log_likelihood(points, *draw) for draw in draws])
+
+    def counts(
+        self, rng: np.random.Generator, rows: np.ndarray, repeats: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows in each slot, (draw, slot), and the log likelihood, under each draw.
 
         One long column is first replaced by a fine quadrature of it.
         """
-        values, _, weight = distinct_rows(rows)
+        values, place, _ = distinct_rows(rows)
+        weight = np.bincount(place, repeats).astype(np.int64)
         if rows.shape[1] == 1 and len(values) > _COUNTED_EXACTLY:
             known = ~np.isnan(values[:, 0])
             nodes, shares = quadrature(values[known, 0], weight[known], _COUNTING_FINENESS)

@@ -48,6 +48,15 @@ class MixtureFit(Fit):
         """The modelled columns of `data`."""
         return self.data
 
+    @property
+    def repeats(self) -> np.ndarray:
+        """How many rows each row of `data` stands for."""
+        return np.ones(len(self.data), np.int64)
+
+    @property
+    def _size(self) -> int:
+        return int(self.repeats.sum())
+
     def _draws_of(self, posterior: xr.Dataset) -> MixtureDraws:
         return Draws.of(self.model, posterior)
 
@@ -59,6 +68,16 @@ class MixtureFit(Fit):
         table = self.data if rows is None else rows
         return np.column_stack([numbers(table, name) for name in self.data.columns])
 
+    def _typical(self) -> np.ndarray:
+        """Rows that are spread as the fitted ones are."""
+        return self._values(None)
+
+    def _asked(self, rows: Any) -> pd.DataFrame:
+        return self.data if rows is None else self.new_rows(rows)
+
+    def _counts(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._draws.counts(self._rng(0), self._values(None))
+
     @stored
     def quantities(self) -> xr.Dataset:
         """Cluster counts, hyperparameters, the log likelihood, and the density at seven rows.
@@ -66,18 +85,18 @@ class MixtureFit(Fit):
         `n_clusters` counts the components that hold a row, and `n_large_clusters` those with over
         1% of the rows. The seven rows lie at quantiles along the data's main direction.
         """
-        density = np.exp(self._draws.log_density(probes(self._values(None))))
+        density = np.exp(self._draws.log_density(probes(self._typical())))
         return self._overview().assign(density=self._by_draw(density, quantile=list(QUANTILES)))
 
     def _overview(self) -> xr.Dataset:
         """Cluster counts, the hyperparameters and the log likelihood."""
-        counts, log_likelihood = self._draws.counts(self._rng(0), self._values(None))
+        counts, log_likelihood = self._counts()
         drawn = {rv.name: self.idata["posterior"][rv.name] for rv in self.model.free_RVs}
         common = {n: v for n, v in drawn.items() if not {"component", "stick"} & set(v.dims)}
         return xr.Dataset(
             {
                 "n_clusters": self._by_draw((counts > 0).sum(1)),
-                "n_large_clusters": self._by_draw((counts > LARGE * len(self.data)).sum(1)),
+                "n_large_clusters": self._by_draw((counts > LARGE * self._size).sum(1)),
                 **common,
                 "log_likelihood": self._by_draw(log_likelihood),
             }
@@ -106,22 +125,39 @@ class MixtureFit(Fit):
         )
 
     @cached_property
+    def _lots(self) -> tuple[np.ndarray, np.ndarray]:
+        """Lots of equal rows that take a label together: each one's row of `data`, and its size."""
+        return np.arange(len(self.data)), self.repeats
+
+    @cached_property
     def _sample(self) -> tuple[MixtureDraws, np.ndarray]:
-        """Some of the draws, and under each a label for every row: (row, draw)."""
-        draws = self._draws.spaced(int(np.clip(_LABEL_CELLS // len(self.data), 50, 1000)))
-        return draws, np.ascontiguousarray(draws.labels(self._rng(1), self._values(None)).T)
+        """Some of the draws, and under each a label for every lot: (lot, draw)."""
+        values = self._values(None)[self._lots[0]]
+        draws = self._draws.spaced(int(np.clip(_LABEL_CELLS // len(values), 50, 1000)))
+        return draws, np.ascontiguousarray(draws.labels(self._rng(1), values).T)
+
+    def _overlaps(self, labels: np.ndarray) -> np.ndarray:
+        """(draw, slot, cluster): the rows in common, given each lot's cluster."""
+        return _partition.overlaps(self._sample[1], labels)
 
     @cached_property
     def _labels(self) -> np.ndarray:
         return _partition.point_partition(self._sample[1], distinct_rows(self._values(None))[1])
 
-    def clusters(self) -> pd.Series:
+    def fitted_labels(self) -> np.ndarray:
+        """The cluster of each row of `data`."""
+        return self._labels
+
+    def clusters(self, rows: Any = None) -> pd.Series:
         """Each row's cluster, numbered from 0 by size.
 
         This is the one partition closest to the posterior's, in variation of information. It
         merges groups that overlap too much to tell which row belongs to which.
+        New `rows` go to their most probable cluster.
         """
-        return pd.Series(self._labels, self.data.index, name="cluster")
+        if rows is not None:
+            return self.memberships(rows).idxmax(axis=1).rename("cluster")
+        return pd.Series(index=self._asked(None).index, data=self.fitted_labels(), name="cluster")
 
     def _aligned(self, merge: bool) -> tuple[np.ndarray, np.ndarray]:
         """Reference labels, and (draw, slot, cluster): whether a slot stands for a cluster."""
@@ -131,12 +167,13 @@ class MixtureFit(Fit):
             labels = self._labels
         else:
             # The pivot is a draw with the usual number of large components, and the fewest others.
-            sizes = np.stack([np.bincount(s, minlength=slots) for s in samples.T])
-            large = (sizes > LARGE * len(samples)).sum(1)
+            sizes = np.stack([np.bincount(s, self._lots[1], slots) for s in samples.T])
+            large = (sizes > LARGE * self._size).sum(1)
             surplus = np.where(large == np.bincount(large).argmax(), (sizes > 0).sum(1), np.inf)
-            labels = _partition.by_size(samples[:, surplus.argmin()].astype(np.int64))
-        tables = _partition.overlaps(samples, labels)
-        cluster = _partition.matching(tables, slots, one_to_one=not merge)
+            labels = _partition.by_size(
+                samples[:, surplus.argmin()].astype(np.int64), self._lots[1]
+            )
+        cluster = _partition.matching(self._overlaps(labels), slots, one_to_one=not merge)
         return labels, cluster[..., None] == np.arange(labels.max() + 1)
 
     def components(self, merge: bool = True) -> pd.DataFrame:
@@ -163,7 +200,8 @@ class MixtureFit(Fit):
         for i, name in enumerate(self.measured.columns):
             estimates[f"mean[{name}]"] = centre[..., i] + origin[i]
             estimates[f"sd[{name}]"] = sd[..., i]
-        table = _partition.component_table(np.bincount(labels), member, estimates)
+        sizes = np.bincount(labels, self._lots[1]).astype(np.int64)
+        table = _partition.component_table(sizes, member, estimates)
         return table.rename_axis("cluster" if merge else "component")
 
     def cluster_log_densities(self, values: np.ndarray) -> np.ndarray:
@@ -177,7 +215,7 @@ class MixtureFit(Fit):
 
     def memberships(self, rows: Any = None) -> pd.DataFrame:
         """The probability that each of `rows` (by default the fitted ones) is in each cluster."""
-        rows = self.data if rows is None else self.new_rows(rows)
+        rows = self._asked(rows)
         shares = softmax(self.cluster_log_densities(self._values(rows)), axis=1)
         return pd.DataFrame(shares, rows.index).rename_axis(columns="cluster")
 
@@ -186,8 +224,8 @@ class MixtureFit(Fit):
 
         About 0 is ordinary. For one normal column, 4.3 is three standard deviations out.
         """
-        rows = self.data if rows is None else self.new_rows(rows)
-        values, fitted, draws = self._values(rows), self._values(None), self._sample[0]
+        rows = self._asked(rows)
+        values, fitted, draws = self._values(rows), self._typical(), self._sample[0]
         scores = -self.score(rows).to_numpy()
         fitted = fitted[_partition.evenly(len(fitted), 2000)]
         patterns, pattern_of, _ = distinct_rows(np.isnan(values).astype(float))
@@ -207,7 +245,7 @@ class MixtureFit(Fit):
 
     def cluster_sizes(self) -> np.ndarray:
         """(draw, rank): the components' sizes in falling order, under some of the draws."""
-        sizes = _partition.overlaps(self._sample[1], np.zeros(len(self.data), np.int64))[..., 0]
+        sizes = self._overlaps(np.zeros(len(self._lots[0]), np.int64))[..., 0]
         return -np.sort(-sizes, axis=1)
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None) -> "Figure":
@@ -217,7 +255,7 @@ class MixtureFit(Fit):
         """
         from bayeszoo.models.mixtures._plots import PLOTS
 
-        kind = kind or ("density" if self.data.shape[1] == 1 else "clusters")
+        kind = kind or ("density" if self.measured.shape[1] == 1 else "clusters")
         return choose("plot", kind, PLOTS)(self, ax)
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
@@ -237,8 +275,8 @@ class MixtureFit(Fit):
                 lines.append(
                     f"Column {name} is treated as rounded to {step:g} (option resolution)."
                 )
-        if gaps := int(self.measured.isna().to_numpy().sum()):
-            blank = int(self.measured.isna().all(axis=1).sum())
+        if gaps := int(self.repeats @ self.measured.isna().sum(axis=1)):
+            blank = int(self.repeats @ self.measured.isna().all(axis=1))
             lines.append(
                 f"Missing cells, integrated out: {gaps}. Rows with no values at all: {blank}."
             )
@@ -250,7 +288,7 @@ class ProcessMixtureFit(MixtureFit):
 
     def truncation(self) -> Truncation:
         """See `Truncation.of_sticks`."""
-        return Truncation.of_sticks(self._variable("weights"), len(self.data))
+        return Truncation.of_sticks(self._variable("weights"), self._size)
 
     def new_clusters(self, rows: int = 1) -> xr.DataArray:
         """The expected number of new clusters among `rows` more rows, by chain and draw.
@@ -264,10 +302,12 @@ class ProcessMixtureFit(MixtureFit):
             )
         alpha, seen = self._variable("alpha"), self.quantities()["n_clusters"].values.ravel()
         discount = self._variable("discount") if "discount" in self.model.named_vars else 0 * alpha
-        before, after = alpha + len(self.data), alpha + len(self.data) + rows
+        before, after = alpha + self._size, alpha + self._size + rows
         safe = np.maximum(discount, 1e-5)
+        # At millions of rows log gamma's differences lose their digits, so take their limit.
+        far = np.log1p(rows / (before + (discount - 1) / 2))
         growth = gammaln(after + safe) - gammaln(after) - gammaln(before + safe) + gammaln(before)
-        per_unit = np.where(
-            discount > 1e-5, np.expm1(growth) / safe, digamma(after) - digamma(before)
-        )
+        growth = np.where(before > 1e4, safe * far, growth)
+        plain = np.where(before > 1e4, far, digamma(after) - digamma(before))
+        per_unit = np.where(discount > 1e-5, np.expm1(growth) / safe, plain)
         return self._by_draw((alpha + discount * seen) * per_unit).rename("new_clusters")

@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCovTransform
 from pytensor.tensor import TensorVariable as Tensor
 
-from bayeszoo.distributions import GaussianMixture
+from bayeszoo.distributions import GaussianMixture, RepeatedGaussianMixture
 from bayeszoo.inference.graph import data_with_gaps, plain_labels
-from bayeszoo.models.mixtures._table import Resolution, rounding_steps
+from bayeszoo.models.mixtures._table import Resolution, mean_and_variance, rounding_steps
 
 Covariance = Literal["full", "diagonal", "shared"]
 
@@ -28,14 +28,34 @@ def coords(table: pd.DataFrame, components: int) -> dict[str, Any]:
     }
 
 
+def _landmarks(table: pd.DataFrame, counts: np.ndarray | None) -> np.ndarray:
+    """Each column's mean, its sd, and a value that it takes."""
+    if counts is None:
+        return np.array(
+            [table.mean(), table.std(ddof=0), table.quantile(0.5, interpolation="nearest")]
+        )
+    columns = table.to_numpy(float).T
+    means, variances = np.transpose([mean_and_variance(cells, counts) for cells in columns])
+    commonest = [cells[(counts * ~np.isnan(cells)).argmax()] for cells in columns]
+    return np.array([means, np.sqrt(variances), commonest])
+
+
 def gaussian_rows(
-    table: pd.DataFrame, weights: Tensor, covariance: Covariance, resolution: Resolution
+    table: pd.DataFrame,
+    weights: Tensor,
+    covariance: Covariance,
+    resolution: Resolution,
+    counts: np.ndarray | None = None,
 ) -> Tensor:
-    """Add components with priors scaled to `table`, and its rows as draws from their mixture."""
+    """Add components with priors scaled to `table`, and its rows as draws from their mixture.
+
+    With `counts`, each row stands for so many equal ones.
+    """
+    means, sds, origin = _landmarks(table, counts)
     by_column = ("column",) if table.shape[1] > 1 else ()
     by_component = () if covariance == "shared" else ("component",)
-    centre = pm.Data("centre", table.mean().to_numpy().squeeze(), dims=by_column)
-    scale = pm.Data("scale", table.std(ddof=0).to_numpy().squeeze(), dims=by_column)
+    centre = pm.Data("centre", means.squeeze(), dims=by_column)
+    scale = pm.Data("scale", sds.squeeze(), dims=by_column)
     psi = pm.Data("psi", 0.5)
 
     if covariance == "diagonal" or not by_column:
@@ -61,15 +81,9 @@ def gaussian_rows(
         mu = pm.MvNormal("mu", centre, spread["cov"] / pm.Data("kappa", 0.1), dims=dims)
 
     values = data_with_gaps("columns", table.to_numpy(float, copy=True), ("row", "column"))
-    steps = list(rounding_steps(table, resolution).values())
-    origin = table.quantile(0.5, interpolation="nearest").to_numpy()
-    return GaussianMixture(
-        "x",
-        weights,
-        mu,
-        **spread,
-        resolution=steps,
-        origin=origin,
-        observed=values,
-        dims=("row", "column"),
-    )
+    steps = list(rounding_steps(table, resolution, counts).values())
+    given = {"resolution": steps, "origin": origin, "observed": values, "dims": ("row", "column")}
+    if counts is None:
+        return GaussianMixture("x", weights, mu, **spread, **given)
+    repeats = pm.Data("repeats", counts.astype(float), dims="row")
+    return RepeatedGaussianMixture("x", weights, mu, repeats=repeats, **spread, **given)

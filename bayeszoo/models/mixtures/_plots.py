@@ -21,9 +21,10 @@ _DOTS = 5000
 
 def bin_edges(fit: "MixtureFit", column: int, rows: float | None = None) -> list[float]:
     """Histogram bins, each a whole number of recorded steps wide so that none is favoured."""
-    values = fit.measured.iloc[:, column].dropna().to_numpy()
+    cells = fit.measured.iloc[:, column]
+    values = cells.dropna().to_numpy()
     step = np.diff(np.unique(values)).min()
-    bins = np.clip(2 * (rows or len(values)) ** 0.5, 20, 120)
+    bins = np.clip(2 * (rows or fit.repeats[cells.notna()].sum()) ** 0.5, 20, 120)
     width = step * max(1, round(np.ptp(values) / bins / step))
     return np.arange(values.min() - step / 2, values.max() + width, width).tolist()
 
@@ -43,7 +44,8 @@ def _margin(fit: "MixtureFit", column: int, ax: Axes) -> None:
     points = np.full((len(grid), fit.measured.shape[1]), np.nan)
     points[:, column] = grid
     draws = fit.density(points).values.reshape(-1, len(grid))
-    ax.hist(cells.dropna(), bin_edges(fit, column), density=True, color="0.87", label="data")
+    bars = {"weights": fit.repeats[cells.notna()], "color": "0.87", "label": "data"}
+    ax.hist(cells.dropna(), bin_edges(fit, column), density=True, **bars)
     ax.fill_between(
         grid, *np.quantile(draws, BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
     )
@@ -68,14 +70,15 @@ def density(fit: "MixtureFit", ax: Axes | None) -> Figure:
 
 def clusters(fit: "MixtureFit", ax: Axes | None) -> Figure:
     """The rows coloured by cluster, for pairs of the first columns. A given `ax` gets one."""
-    table, labels = fit.measured, fit.clusters().to_numpy()
+    table, labels = fit.measured, fit.fitted_labels()
     names = [str(name) for name in table.columns]
     with canvas(ax, max(1, min(len(names), _PANELS) - 1)) as axes:
         if len(names) == 1:
             kinds = range(labels.max() + 1)
-            parts = [table.iloc[labels == c, 0].dropna() for c in kinds]
+            own = [(labels == c) & table.iloc[:, 0].notna().to_numpy() for c in kinds]
+            parts, repeats = [table.iloc[o, 0] for o in own], [fit.repeats[o] for o in own]
             style = {"color": [colour(c) for c in kinds], "label": [f"cluster {c}" for c in kinds]}
-            axes[0, 0].hist(parts, bin_edges(fit, 0), stacked=True, **style)
+            axes[0, 0].hist(parts, bin_edges(fit, 0), weights=repeats, stacked=True, **style)
             axes[0, 0].set(xlabel=names[0], ylabel="rows")
         else:
             for (y, x), panel in np.ndenumerate(axes):

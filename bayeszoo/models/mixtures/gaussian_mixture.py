@@ -7,22 +7,24 @@ import pandas as pd
 import pymc as pm
 
 from bayeszoo import datasets
-from bayeszoo.datasets.columns import measurements
-from bayeszoo.models.mixtures._fit import MixtureFit
 from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
-from bayeszoo.models.mixtures._table import Resolution, resolve
+from bayeszoo.models.mixtures._reduction import reduce
+from bayeszoo.models.mixtures._table import Resolution, resolve, tally
+from bayeszoo.models.mixtures._tallied_fit import finite_fit
 from bayeszoo.registry import register
 
 
 @register(
-    result=MixtureFit,
+    result=finite_fit,
     resolve=resolve,
+    reduce=reduce,
     example=lambda: (datasets.load("faithful"), {"columns": ["eruptions", "waiting"]}),
 )
 def gaussian_mixture(
     data: pd.DataFrame,
     *,
     columns: str | Sequence[str] | None = None,
+    weights: str | None = None,
     covariance: Covariance = "full",
     resolution: Resolution = None,
     components: int = 2,
@@ -37,6 +39,8 @@ def gaussian_mixture(
     ----------
     columns
         The columns to model; by default every numeric one. Cells may be missing.
+    weights
+        A column of counts, if each row stands for so many equal ones.
     covariance
         Each component's own "full" or "diagonal" covariance, or one "shared" by all.
     resolution
@@ -45,11 +49,11 @@ def gaussian_mixture(
     components
         How many there are.
     """
-    table = measurements(data, columns)
+    table, counts = tally(data, columns, weights)
     with pm.Model(coords=coords(table, components)) as model:
         if components == 1:
-            weights = pm.Data("weights", np.ones(1), dims="component")
+            shares = pm.Data("weights", np.ones(1), dims="component")
         else:
-            weights = pm.Dirichlet("weights", np.ones(components), dims="component")
-        gaussian_rows(table, weights, covariance, resolution)
+            shares = pm.Dirichlet("weights", np.ones(components), dims="component")
+        gaussian_rows(table, shares, covariance, resolution, counts)
     return model

@@ -6,26 +6,28 @@ import pandas as pd
 import pymc as pm
 
 from bayeszoo import datasets
-from bayeszoo.datasets.columns import measurements
 from bayeszoo.distributions import Sticks, stick_weights
 from bayeszoo.models.mixtures._classifier import MixtureClassifier
-from bayeszoo.models.mixtures._fit import ProcessMixtureFit
 from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
-from bayeszoo.models.mixtures._table import Resolution, resolve
+from bayeszoo.models.mixtures._reduction import reduce
+from bayeszoo.models.mixtures._table import Resolution, resolve, tally
+from bayeszoo.models.mixtures._tallied_fit import process_fit
 from bayeszoo.registry import register
 
 __all__ = ["MixtureClassifier", "pitman_yor_mixture"]
 
 
 @register(
-    result=ProcessMixtureFit,
+    result=process_fit,
     resolve=resolve,
+    reduce=reduce,
     example=lambda: (datasets.load("faithful"), {"columns": "eruptions"}),
 )
 def pitman_yor_mixture(
     data: pd.DataFrame,
     *,
     columns: str | Sequence[str] | None = None,
+    weights: str | None = None,
     covariance: Covariance = "full",
     resolution: Resolution = None,
     truncation: int = 100,
@@ -41,6 +43,8 @@ def pitman_yor_mixture(
     ----------
     columns
         The columns to model; by default every numeric one. Cells may be missing.
+    weights
+        A column of counts, if each row stands for so many equal ones.
     covariance
         Each component's own "full" or "diagonal" covariance, or one "shared" by all.
     resolution
@@ -50,11 +54,11 @@ def pitman_yor_mixture(
         The number of components in the graph. The weight left for the last falls only as a power
         of it.
     """
-    table = measurements(data, columns)
+    table, counts = tally(data, columns, weights)
     with pm.Model(coords=coords(table, truncation)) as model:
         alpha = pm.Gamma("alpha", 2, 2)
         discount = pm.Beta("discount", 1, 4)
         sticks = Sticks("sticks", alpha, discount, dims="stick")
-        weights = pm.Deterministic("weights", stick_weights(sticks), dims="component")
-        gaussian_rows(table, weights, covariance, resolution)
+        shares = pm.Deterministic("weights", stick_weights(sticks), dims="component")
+        gaussian_rows(table, shares, covariance, resolution, counts)
     return model

@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians on a tally: distinct rows, each with a count."""

@@ -1,0 +1,166 @@
+"""From a table that outgrows memory to a tally: its distinct rows, or nodes that stand for them."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayeszoo.datasets.columns import as_list, as_table, check_names, column, looks_numeric, numbers
+from bayeszoo.errors import InputError
+from bayeszoo.inference.kernels.tallied.cells import Cells, Sketch, run_starts
+from bayeszoo.inference.partitions import Partitions
+from bayeszoo.models.mixtures._table import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    check_slots,
+    check_weights,
+    given_steps,
+    grid_step,
+)
+from bayeszoo.models.tables._counts import counts as counts_in
+from bayeszoo.registry import Options
+
+MOST_VALUES = 2**16
+"""Of one column, for an exact tally; also the cells of a sketch."""
+
+MOST_ROWS = 10_000
+"""Distinct rows of several columns."""
+
+_PASSES = 3
+
+
+class Source(NamedTuple):
+    """The modelled columns of a large table and its counts, as that table spells them."""
+
+    partitions: Partitions
+    columns: dict[Hashable, Hashable]  # by the options' spelling
+    weights: Hashable | None
+
+    @classmethod
+    def of(cls, partitions: Partitions, columns: Any, weights: Any) -> Self:
+        """Check the options that name them."""
+        check_weights(columns, weights)
+        names = as_list(columns)
+        header = as_table(partitions.empty, [*names, *as_list(weights)])
+        if columns is None:
+            names = [name for name in header if name != weights and looks_numeric(header, name)]
+            if not names:
+                raise InputError(f"None of the columns {list(header.columns)} holds numbers.")
+        check_names(names)
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"A mixture takes up to {MAX_COLUMNS} columns, not {len(names):,}.")
+        for name in [*names, *as_list(weights)]:
+            column(header, name)
+        spelt = dict(zip(header.columns, partitions.empty.columns, strict=True))
+        return cls(partitions, {name: spelt[name] for name in names}, spelt.get(weights))
+
+    def fold[T](self, summarise: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        """One pass, in which `summarise` gets a block's (row, column) values and counts."""
+        names = list(self.columns.values())
+        read = partial(_read, names=names, weights=self.weights, then=summarise)
+        return self.partitions.fold([*names, *as_list(self.weights)], read, merge)
+
+
+def _read(block: pd.DataFrame, names: list[Any], weights: Any, then: Callable[..., Any]) -> Any:
+    values = np.column_stack([numbers(block, name) for name in names]) + 0.0  # no negative zero
+    if weights is None:
+        return then(values, np.ones(len(block), np.int64))
+    counts = (
+        counts_in(block, weights) if numbers(block, weights).any() else np.zeros(len(block), int)
+    )
+    return then(values[counts > 0], counts[counts > 0])
+
+
+def _ties(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    tally = pd.Series(counts).groupby(list(values.T), dropna=False).sum()
+    if len(tally) > MOST_ROWS:
+        raise InputError(
+            f"Several columns can be reduced only with at most {MOST_ROWS:,} distinct rows, "
+            "since nodes that stood for more would be too many to sample. Fit one column, round "
+            f"the columns, or read up to {MAX_CELLS:,} cells into memory."
+        )
+    return tally.index.to_frame().to_numpy(float), tally.to_numpy()
+
+
+def _more_ties(*tallies: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return _ties(*(np.concatenate(parts) for parts in zip(*tallies, strict=True)))
+
+
+def _sorted(values: np.ndarray, counts: np.ndarray) -> Cells:
+    """The known values of one column."""
+    known = np.count_nonzero(~np.isnan(values))
+    if (counts == 1).all():
+        return Cells.of(np.sort(values[:, 0])[:known], counts[:known])
+    order = np.argsort(values[:, 0])[:known]
+    return Cells.of(values[order, 0], counts[order])
+
+
+type _Sketched = tuple[Sketch | None, int]  # with the number of rows, blank ones included
+
+
+def _sketch(values: np.ndarray, counts: np.ndarray, most: int) -> _Sketched:
+    cells = _sorted(values, counts)
+    return Sketch.of(cells, most) if len(cells.low) else None, int(counts.sum())
+
+
+def _more_sketch(first: _Sketched, second: _Sketched, most: int) -> _Sketched:
+    (one, rows), (other, more) = first, second
+    return one.merged(other, most) if one and other else one or other, rows + more
+
+
+def _binned(cells: Cells, edges: np.ndarray) -> Cells:
+    if not len(cells.low):
+        return cells
+    return cells.pooled(run_starts(np.searchsorted(edges, cells.low, "right")))
+
+
+def _refined(source: Source, cells: Cells, crowded: np.ndarray) -> Cells:
+    """A pass that cuts each crowded cell evenly."""
+    parts = max(4, MOST_VALUES // crowded.sum())
+    edges = np.union1d(cells.low, np.linspace(cells.low[crowded], cells.high[crowded], parts + 1))
+    return source.fold(
+        lambda values, counts: _binned(_sorted(values, counts), edges),
+        lambda first, second: _binned(first.joined(second), edges),
+    )
+
+
+def _one_column(source: Source) -> tuple[np.ndarray, np.ndarray, float, dict[str, Any]]:
+    """Its tally, the rounding step that it shows, and notes."""
+    most = MOST_VALUES
+    sketch, rows = source.fold(partial(_sketch, most=most), partial(_more_sketch, most=most))
+    if sketch is None:
+        raise InputError(f"Column {next(iter(source.columns))!r} has no values.")
+    cells, passes = sketch.cells, 1
+    while passes < _PASSES and (crowded := cells.crowded()).any():
+        cells, passes = _refined(source, cells, crowded), passes + 1
+    ties = np.where(cells.low == cells.high, cells.size, 1)
+    step = grid_step(cells.low, cells.size, ties, cells.variance)
+    values, counts = cells.coarsened().nodes() if sketch.bits else (cells.low, cells.size)
+    if blank := rows - counts.sum():
+        values, counts = np.append(values, np.nan), np.append(counts, blank)
+    return values[:, None], counts, step, {"exact": not sketch.bits, "passes": passes}
+
+
+def reduce(
+    partitions: Partitions, options: Options
+) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
+    """See `register`. The notes say whether the tally is "exact", and how many "passes" it took."""
+    check_slots(options)
+    source = Source.of(partitions, options["columns"], options["weights"])
+    names = list(source.columns)
+    steps = given_steps(pd.DataFrame(columns=names), options["resolution"])
+    if len(names) == 1:
+        values, counts, step, notes = _one_column(source)
+        steps = {names[0]: step} | steps
+    else:
+        (values, counts), notes = source.fold(_ties, _more_ties), {"exact": True, "passes": 1}
+    table, weights = pd.DataFrame(values, columns=names), options["weights"] or "count"
+    while weights in names:
+        weights += "_"
+    if len(table) == 1:  # in two rows, so that it is refused as constant and not as one row
+        table, counts = table.iloc[[0, 0][: counts[0]]], np.ones(min(counts[0], 2), np.int64)
+    table[weights] = counts
+    notes |= {"rows": int(counts.sum()), "weights": options["weights"]}
+    return table, options | {"columns": names, "weights": weights, "resolution": steps}, notes

@@ -1,0 +1,269 @@
+"""A mixture fitted to a tally, each row of which stands for many."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeszoo.datasets.columns import as_table, named_columns, numbers
+from bayeszoo.errors import InputError, check_count
+from bayeszoo.inference.diagnostics import Diagnosis
+from bayeszoo.inference.kernels.mixture.summary import distinct_rows
+from bayeszoo.inference.kernels.tallied.cells import Cells
+from bayeszoo.inference.kernels.tallied.chain import typical_rows
+from bayeszoo.inference.partitions import Partitions
+from bayeszoo.inference.recipe import Recipe
+from bayeszoo.models import _partition
+from bayeszoo.models.mixtures._draws import Draws
+from bayeszoo.models.mixtures._fit import MixtureFit, ProcessMixtureFit
+from bayeszoo.models.mixtures._reduction import Source
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
+MAX_ERROR = 0.05
+"""In nats. No posterior mean moves by more sds than this: the Monte Carlo error of 400 draws."""
+
+_LOTS = 2000
+_TYPICAL_ROWS = 100_000
+_VOTES = 200_000  # the rows are scaled to so many, for the search for one clustering
+_JUDGED_DRAWS = 200
+
+
+@dataclass(frozen=True, repr=False)
+class ReducedDiagnosis(Diagnosis):
+    """Also judges the nodes that stood in for the rows."""
+
+    error: float
+
+    @property
+    def problems(self) -> list[str]:
+        """See `Diagnosis.problems`."""
+        coarse = (
+            f"The nodes that stand for the rows may be too few for components so narrow (the log "
+            f"likelihood's error varies by up to {self.error:.2g} nats). Measure it with "
+            "fit.reduction_error(data), or give the column a 'resolution'."
+        )
+        return super().problems + [coarse] * (self.error > MAX_ERROR)
+
+
+def _grouped(criterion: "ELPDData") -> "ELPDData":
+    """Marked for `compare` as having terms with counts."""
+    criterion.grouped = replace(criterion)
+    return criterion
+
+
+class TalliedFit(MixtureFit):
+    """A fitted mixture of rows with counts. Every result is for all that they stand for."""
+
+    refuses: ClassVar[Mapping[str, str]] = {
+        "simulate": "rows with counts cannot be simulated; pass plain rows, without 'weights'"
+    }
+
+    @property
+    def measured(self) -> pd.DataFrame:
+        """The modelled columns of `data`."""
+        return self.data.iloc[:, :-1]
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """How many rows each row of `data` stands for."""
+        return self.data.iloc[:, -1].to_numpy(np.int64)
+
+    @property
+    def cells(self) -> int:
+        """A draw costs about as much as on a table this large, whatever the counts."""
+        return max(self.measured.size, min(self._size, 100_000))
+
+    @property
+    def reduction(self) -> dict[str, Any]:
+        """The "rows" and "passes", whether the tally is "exact", and its "error" in nats.
+
+        That is the sd over draws of the change in log likelihood if the cells are made twice as
+        wide, which overstates the tally's own; `reduction_error` measures it.
+        """
+        notes = super().reduction
+        return notes | {"error": self._error} if notes else {}
+
+    @cached_property
+    def _error(self) -> float:
+        if self.recipe.reduction.get("exact", True):
+            return 0.0
+        known = self.measured.iloc[:, 0].notna().to_numpy()
+        values, counts = self._values(None)[known], self.repeats[known]
+        nodes, shares = Cells.of(values[:, 0], counts).coarsened(2.0).nodes()
+        draws = cast(Draws, self._draws.spaced(_JUDGED_DRAWS))
+        coarser = draws.log_likelihood(nodes[:, None], shares)
+        return float(np.std(coarser - draws.log_likelihood(values, counts)))
+
+    def reduction_error(self, data: Any, draws: int = 10, *, executor: Any = None) -> pd.Series:
+        """The whole table's log likelihood less the tally's, under some draws; it takes one pass.
+
+        Only its spread matters: no posterior mean is off by more sds than its sd.
+        """
+        check_count("draws", draws, 2, 1000)
+        if not self.recipe.reduction or not (partitions := Partitions.of(data, executor)):
+            raise InputError("This needs a fit of a folder or a Dask DataFrame, and those data.")
+        some = cast(Draws, self._draws.spaced(draws))
+        source = Source.of(partitions, self.options["columns"], self.recipe.reduction["weights"])
+        sums = source.fold(
+            lambda values, counts: np.append(some.log_likelihood(values, counts), counts.sum()),
+            operator.add,
+        )
+        if sums[-1] != self._size:
+            raise InputError(f"These data have {sums[-1]:,.0f} rows, and the fit {self._size:,}.")
+        own = some.log_likelihood(self._values(None), self.repeats)
+        return pd.Series(sums[:-1] - own, name="reduction_error")
+
+    def diagnose(self) -> Diagnosis:
+        """See `Fit.diagnose`."""
+        return ReducedDiagnosis(**vars(super().diagnose()), error=self._error)
+
+    def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
+        table = self.data if rows is None else rows
+        return np.column_stack([numbers(table, name) for name in self.measured.columns])
+
+    def _typical(self) -> np.ndarray:
+        distinct, place, _ = distinct_rows(self._values(None))
+        counts = np.bincount(place, self.repeats).astype(np.int64)
+        return typical_rows(distinct, counts, min(_TYPICAL_ROWS, 10**6 // distinct.shape[1]))
+
+    def _asked(self, rows: Any) -> pd.DataFrame:
+        if rows is None and self.recipe.reduction:
+            raise InputError(
+                f"This fit holds only a tally of its {self._size:,} rows, so pass the rows that "
+                "you want an answer for."
+            )
+        return super()._asked(rows)
+
+    def _counts(self) -> tuple[np.ndarray, np.ndarray]:
+        draws, tally = cast(Draws, self._draws), (self._values(None), self.repeats)
+        return draws.counts(self._rng(0), *tally)[0], draws.log_likelihood(*tally)
+
+    @cached_property
+    def _lots(self) -> tuple[np.ndarray, np.ndarray]:
+        """Common rows come in several lots, so that the components can share them."""
+        lots = -(-self.repeats // -(-self._size // _LOTS))
+        row = np.repeat(np.arange(len(lots)), lots)
+        rank = np.arange(len(row)) - (np.cumsum(lots) - lots)[row]
+        return row, (self.repeats[row] + rank) // lots[row]
+
+    def _overlaps(self, labels: np.ndarray) -> np.ndarray:
+        """Each row has a label of its own here, or a small component would mostly have none."""
+        draws, rng = cast(Draws, self._sample[0]), self._rng(2)
+        values, sizes = self._values(None)[self._lots[0]], self._lots[1]
+        own = (labels == cluster for cluster in range(labels.max() + 1))
+        return np.stack([draws.counts(rng, values[o], sizes[o])[0] for o in own], axis=-1)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        (row, sizes), ties = self._lots, distinct_rows(self._values(None))[1]
+        votes = np.ceil(sizes * min(1, _VOTES / self._size)).astype(np.int64)
+        labels = _partition.point_partition(self._sample[1], ties[row], votes)
+        return _partition.by_size(labels, sizes)
+
+    def fitted_labels(self) -> np.ndarray:
+        """The cluster of each row of `data`."""
+        return self._labels[np.searchsorted(self._lots[0], np.arange(len(self.data)))]
+
+    def components(self, merge: bool = True) -> pd.DataFrame:
+        """See `MixtureFit.components`. Unmerged, `size` is the expected number of rows."""
+        table = super().components(merge)
+        if not merge:
+            table["size"] = (self._size * table["weight"]).fillna(0).round().astype(np.int64)
+        return table
+
+    def new_rows(self, rows: Any) -> pd.DataFrame:
+        """See `Fit.new_rows`. They need no counts."""
+        table, names = as_table(rows, named_columns(self.options)), self.measured.columns
+        if not isinstance(rows, pd.DataFrame | Mapping) and isinstance(
+            table.columns, pd.RangeIndex
+        ):
+            if len(table) and table.shape[1] != len(names):
+                raise InputError(
+                    f"The new rows need the {len(names)} columns {list(names)}, but have "
+                    f"{table.shape[1]}."
+                )
+            table = table.set_axis(names[: table.shape[1]], axis=1)
+        return super().new_rows(table)
+
+    def inputs(self, rows: pd.DataFrame, outcomes: bool) -> dict[str, np.ndarray]:
+        """See `Fit.inputs`. Each new row counts once."""
+        values = self._values(rows) if outcomes else np.zeros((len(rows), self.measured.shape[1]))
+        return {"columns": values, "repeats": np.ones(len(rows))}
+
+    def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
+        """Posterior predictive draws for `rows`."""
+        if rows is None:
+            self._refuse("predict each of them", "pass as many rows as you want predictions")
+        return super().predict(rows, random_seed=random_seed)
+
+    def units(self) -> xr.DataArray:
+        """The rows of `data`, with their counts."""
+        return super().units().assign_coords(count=(self.unit, self.repeats))
+
+    def loo(self) -> "ELPDData":
+        """See `Fit.loo`. One row is left out, and its term is taken `count` times."""
+        return _grouped(super().loo())
+
+    def waic(self) -> "ELPDData":
+        """See `Fit.waic`, with terms as for `loo`."""
+        return _grouped(super().waic())
+
+    def scored(self) -> tuple[str, list[bytes]]:
+        """See `Fit.scored`. The counts must agree too."""
+        from bayeszoo.inference.comparison import fingerprints
+
+        measure, digests = super().scored()
+        return measure, [*digests, b"counts", *fingerprints(self.repeats[None])]
+
+    def _refuse(self, what: str, remedy: str) -> NoReturn:
+        raise InputError(
+            f"This fit holds a tally of its {self._size:,} rows, so it cannot {what}; {remedy}."
+        )
+
+    def kfold(self, *_: Any, **__: Any) -> NoReturn:
+        """Not for a tally."""
+        self._refuse("refit without some of them", "use LOO, or score rows that you held out")
+
+    def lfo(self, *_: Any, **__: Any) -> NoReturn:
+        """Not for a tally."""
+        self._refuse("put them in order of time", "use LOO, or score later rows")
+
+    def add_log_likelihood(self) -> NoReturn:
+        """Not for a tally, since ArviZ would count each of its rows once."""
+        self._refuse("give ArviZ a term for each", "use fit.loo() or fit.waic()")
+
+    def coclustering(self, rows: int = 1000) -> NoReturn:
+        """Not for a tally."""
+        self._refuse("pair them", "use memberships(rows)")
+
+    def findings(self) -> tuple[list[str], pd.DataFrame]:
+        """See `MixtureFit.findings`."""
+        lines, table = super().findings()
+        line = f"The {self._size:,} rows are held exactly, as {len(self.data):,} with counts."
+        if not self.recipe.reduction.get("exact", True):
+            line = (
+                f"{len(self.data):,} weighted nodes stand for the rows; the log likelihood's error "
+                f"varies over the posterior by an estimated {self._error:.1g} nats or less."
+            )
+        return [*lines, line], table
+
+
+class TalliedProcessFit(TalliedFit, ProcessMixtureFit):
+    """A Dirichlet or Pitman-Yor process mixture of rows with counts."""
+
+
+def finite_fit(recipe: Recipe) -> type[MixtureFit]:
+    """The class of a finite mixture's fits."""
+    return MixtureFit if recipe.options["weights"] is None else TalliedFit
+
+
+def process_fit(recipe: Recipe) -> type[ProcessMixtureFit]:
+    """The class of a process mixture's fits."""
+    return ProcessMixtureFit if recipe.options["weights"] is None else TalliedProcessFit
