@@ -1,4 +1,4 @@
-"""The mixtures' method "variational": its speed against scikit-learn, and its error against MCMC."""
+"""The mixtures' coordinate ascent: its speed against scikit-learn, and its error against MCMC."""
 
 import time
 import warnings
@@ -17,7 +17,8 @@ _COMMON = {"random_seed": 1, "progressbar": False}
 _THEIRS = {"full": "full", "diagonal": "diag", "shared": "tied"}
 _HELD_OUT, _FOLDS = 2000, 4
 _EQUAL = 0.002  # nats a row by which scikit-learn's score may fall short and count as equal
-_PEER_SECONDS = 4  # it goes on past its default 100 iterations until it has had these
+_LEAST_SECONDS = 4  # it goes on past its default 100 iterations until it has had these,
+_MOST_SECONDS = 12  # and is stopped at these, so that its default's time may be a lower bound
 REAL = ("faithful", "galaxies", "penguins")
 
 # A case is a real table or simulated (rows, columns), and a covariance.
@@ -72,7 +73,7 @@ def _trace(rows, held_out, covariance):
             for name in ("weights_", "means_", "precisions_cholesky_"):
                 setattr(point, name, getattr(self, name))
             trace.append((seconds, point.score(held_out)))
-            if iteration >= 100 and seconds > _PEER_SECONDS:
+            if seconds > (_LEAST_SECONDS if iteration >= 100 else _MOST_SECONDS):
                 raise StopIteration
             resumed = time.process_time()
 
@@ -114,6 +115,7 @@ def against_sklearn(cases=CASES, traces=traces):
             "equal_seconds": equal[0] if len(equal) else np.inf,
             "best_score": trace[:, 1].max(),
             "tried_seconds": trace[-1, 0],
+            "iterations": len(trace),
         }
     return pd.DataFrame(found).T
 

@@ -44,8 +44,8 @@ CASES = {
 }
 
 
-def optimised(name, data, options, repeats=None):
-    q = Approximation(bz.build(name, data, **options), repeats)
+def optimised(name, data, options):
+    q = Approximation(bz.build(name, data, **options))
     return q, q.optimise(np.random.default_rng(0))
 
 
@@ -190,14 +190,28 @@ def test_the_draws_have_the_moments_of_q(found):
     )
 
 
-def test_a_rows_weight_is_as_many_copies_of_it():
+def test_a_rows_count_is_as_many_copies_of_it():
     repeats = np.random.default_rng(0).integers(0, 4, len(GAPPY))
-    options = ROUNDED | {"priors": {"centre": 50, "scale": 2}}
-    _, weighted = optimised("dp_mixture", GAPPY, options, repeats)
-    _, copied = optimised(
-        "dp_mixture", GAPPY.loc[GAPPY.index.repeat(repeats)].reset_index(drop=True), options
-    )
-    assert weighted.bound == pytest.approx(copied.bound, abs=0.01)
+    copies = GAPPY.loc[GAPPY.index.repeat(repeats)].reset_index(drop=True)
+    tallied = bz.fit("dp_mixture", GAPPY.assign(n=repeats), weights="n", **QUICK | ROUNDED)
+    copied = bz.fit("dp_mixture", copies, **QUICK | ROUNDED)
+    bounds = [fit.idata["posterior"].attrs["elbo"] for fit in (tallied, copied)]
+    assert bounds[0] == pytest.approx(bounds[1], abs=0.01)
+    quick = tallied.quantities()["density"].values
+    tallied.idata = tallied.idata.drop_nodes("quantities")
+    assert quick == pytest.approx(tallied.quantities()["density"].values)
+
+
+@pytest.mark.slow
+def test_a_hundred_million_tallied_rows_give_their_four_groups():
+    x, means, shares = np.arange(-8, 12, 0.01), [-2, 0, 2.5, 6], [0.2, 0.4, 0.3, 0.1]
+    counts = np.rint(1e6 * stats.norm.pdf(x[:, None], means) @ shares)
+    table = pd.DataFrame({"x": x, "n": counts})
+    fit = bz.fit("dp_mixture", table, weights="n", resolution=0, **QUICK)
+    found = fit.idata["posterior"].to_dataset().mean(("chain", "draw"))
+    assert fit.diagnose().ok
+    assert found["mu"].values[:4] == pytest.approx([0, 2.5, -2, 6], abs=0.02)
+    assert (fit.quantities()["n_clusters"] == 4).all()
 
 
 def lattice(side, rows, seed=0):

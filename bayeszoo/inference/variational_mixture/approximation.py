@@ -16,11 +16,25 @@ from bayeszoo.inference.kernels.variational_mixture.atoms import Base, draw_atom
 from bayeszoo.inference.sampling import ARRAY_BYTES
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps import forms
-from bayeszoo.inference.steps.mixture import MixtureStep
+from bayeszoo.inference.steps.likelihood_step import whole_repeats
 from bayeszoo.inference.steps.mixture_graph import MixtureGraph
+from bayeszoo.inference.steps.mixture_likelihood import mixture_likelihood
 from bayeszoo.inference.variational_mixture.ascent import Priors, State, counts_of
 from bayeszoo.inference.variational_mixture.search import search
 from bayeszoo.inference.variational_mixture.weights import Weights
+
+
+class _Graph(MixtureGraph):
+    """With the term "repeats", if the rows have counts."""
+
+    def describe(self) -> None:
+        """See `Reading.describe`."""
+        super().describe()
+        if self.likelihood.repeats is not None:
+            self.terms["repeats"] = self.likelihood.repeats
+
+    def against_labels(self, terms: Point) -> None:
+        """No labels are drawn."""
 
 
 def _refusal(what: str, reason: str) -> InputError:
@@ -50,8 +64,9 @@ def _zeros(model: pm.Model) -> Point:
 
 def _reading(model: pm.Model) -> MixtureGraph:
     """The graph as the mixture's step reads it, if that covers every variable."""
-    graph = MixtureStep.reading(model, model.observed_RVs[0], _zeros(model))
-    assert graph is not None
+    likelihood = mixture_likelihood(observed := model.observed_RVs[0], repeated=True)
+    assert likelihood is not None
+    graph = _Graph(model, observed, likelihood, _zeros(model))
     claimed = {claim.rv for claim in graph.claims.values()}
     for rv in sorted(set(model.free_RVs) - claimed, key=lambda rv: rv.name not in graph.declined):
         reason = graph.declined.get(rv.name, "it has no update for that variable")
@@ -91,10 +106,10 @@ class Approximation:
         The observed table, and how many rows each of its rows stands for.
     """
 
-    def __init__(self, model: pm.Model, repeats: Floats | None = None) -> None:
+    def __init__(self, model: pm.Model) -> None:
         self.model, self.graph = model, (graph := _reading(model))
         self.rows, terms = graph.observed(), graph.given({})
-        self.repeats = np.ones(len(self.rows)) if repeats is None else np.asarray(repeats, float)
+        self.repeats = whole_repeats(terms.get("repeats", np.ones(1)), len(self.rows))
         shape = terms["mean"].shape[1:]
         self.resolution = np.array(np.broadcast_to(graph.likelihood.resolution, np.prod(shape)))
         if not labels_suffice(self.resolution.reshape(shape)):

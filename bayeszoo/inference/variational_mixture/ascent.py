@@ -59,7 +59,9 @@ class Ascent:
         points, order = lay_out(rows, priors.resolution, blocks, slots, weights)
         self._points = points._replace(layout=(blocks, width))  # one compilation for all shapes
         self.rows, self.weights = rows[order], points.weight
-        self.tolerance = max(1e-3, 4e-7 * len(rows), 1e-8 * self.weights.sum())  # nats
+        self.tolerance = max(1e-3, 4e-7 * len(rows), 1e-10 * self.weights.sum())  # nats
+        # The more rows a point stands for, the longer the ridges and the cheaper a sweep.
+        self._patience = _PATIENCE * max(1, 0.1 * math.sqrt(self.weights.mean()))
         self._work, self.log_totals = np.empty((2, width, CHUNK)), np.empty(len(rows))
         units = np.column_stack([priors.scale, np.ones(blocks)])
         self._metric = 1 / (units[:, :, None] * units[:, None, :]) ** 2
@@ -114,7 +116,7 @@ class Ascent:
             state = new if gain > 0 else state
             if not gain > 0 or gain + earlier < slack * self.tolerance:
                 return state._replace(converged=math.isfinite(state.bound))
-            if state.bound + _PATIENCE * gain < rival:
+            if state.bound + self._patience * gain < rival:
                 break
             earlier = gain
         return state

@@ -15,6 +15,7 @@ from bayeszoo.inference.variational_mixture.ascent import Ascent, Priors, State,
 _FEW_POINTS = 2000  # on which any move may be tried in full
 _GROWTH = 8  # from one sample to the next
 _SEEDS = 10
+_TRIES = 3  # of a move's candidates, where all would be too dear
 _SLACK = 50.0  # tolerances: the search needs only to rank its states
 _FINENESS = 8
 _FAINT = 0.01  # a share of a row that a split leaves where it is
@@ -69,17 +70,33 @@ def _without(ascent: Ascent, state: State, k: int) -> State:
     return max(ascent.sweep(shared_out), ascent.sweep(moments), key=lambda own: own.bound)
 
 
+def _shares(ascent: Ascent, state: State) -> Iterator[Floats]:
+    """Each component's share of every row, one component at a time."""
+    atoms = state.atoms
+    ascent.share(atoms.offsets, atoms.mean, atoms.cov)
+    log_totals = ascent.log_totals.copy()
+    for k in range(len(state.moments)):
+        ascent.share(atoms.offsets[k : k + 1], atoms.mean[k : k + 1], atoms.cov[k : k + 1])
+        yield np.exp(ascent.log_totals - log_totals)
+
+
+def _dispensable(ascent: Ascent, state: State) -> list[int]:
+    """The components, from the one that the rows would miss least; on many rows, only a few."""
+    kept = [ascent.weights @ np.log(np.maximum(1 - own, 1e-12)) for own in _shares(ascent, state)]
+    return np.argsort(kept)[::-1][: None if len(ascent.rows) <= _FEW_POINTS else _TRIES].tolist()
+
+
 def _prune(ascent: Ascent, state: State) -> State:
-    """Remove components, the smallest first, while that pays."""
-    tried = 0
-    while tried < len(state.moments) > 1:
-        trial = _without(ascent, state, counts_of(state.updated).argsort()[tried])
-        trial = ascent.ascend(trial, _SLACK, state.bound)
-        # One that holds next to nothing may stay in the bound's favour, but is no cluster.
-        if trial.bound > state.bound - _SLACK * ascent.tolerance:
-            state, tried = trial, 0 if len(trial.moments) <= _SEEDS else tried
+    """Remove components while that pays."""
+    while len(state.moments) > 1:
+        for k in _dispensable(ascent, state):
+            trial = ascent.ascend(_without(ascent, state, k), _SLACK, state.bound)
+            # One that holds next to nothing may add a little to the bound, but is no cluster.
+            if trial.bound > state.bound - _SLACK * ascent.tolerance:
+                state = trial
+                break
         else:
-            tried += 1
+            break
     return state
 
 
@@ -100,11 +117,7 @@ def _pairs(part: Ascent, mean: Floats, cov: Floats) -> Iterator[Floats]:
 def _splits(ascent: Ascent, state: State) -> list[tuple[float, int, Floats]]:
     """Each component's best split of its own rows, as (gain, component, moments); best first."""
     atoms, found = state.atoms, []
-    ascent.share(atoms.offsets, atoms.mean, atoms.cov)
-    log_totals = ascent.log_totals.copy()
-    for k in range(len(state.moments)):
-        ascent.share(atoms.offsets[k : k + 1], atoms.mean[k : k + 1], atoms.cov[k : k + 1])
-        shares = np.exp(ascent.log_totals - log_totals)
+    for k, shares in enumerate(_shares(ascent, state)):
         if (own := np.flatnonzero(shares > _FAINT)).size < 2:
             continue
         weights, held = shares[own] * ascent.weights[own], np.delete(state.updated, k, axis=0)
@@ -126,7 +139,7 @@ def _grown(ascent: Ascent, state: State, rival: float) -> State | None:
     splits = _splits(ascent, state) if room else []
     sure = [split for split in splits if split[0] > 0][:room]
     # A split that loses on its own rows may still win once the neighbours give way.
-    doubtful = splits[len(sure) :][:3] if len(ascent.rows) <= _FEW_POINTS else []
+    doubtful = splits[len(sure) :][:_TRIES] if len(ascent.rows) <= _FEW_POINTS else []
     for chosen in filter(None, [sure, *([split] for split in doubtful)]):
         others = np.delete(state.updated, [k for _, k, _ in chosen], axis=0)
         trial = ascent.sweep(np.concatenate([others, *(pair for *_, pair in chosen)]))
@@ -139,7 +152,7 @@ def _exchanged(ascent: Ascent, state: State, rival: float) -> State | None:
     """With every slot taken, the cheapest removal makes room for a split."""
     if not 1 < len(state.moments) == len(ascent.priors.weights.slots):
         return None
-    fewer = (_without(ascent, state, k) for k in range(len(state.moments)))
+    fewer = (_without(ascent, state, k) for k in _dispensable(ascent, state))
     return _grown(ascent, ascent.ascend(max(fewer, key=lambda own: own.bound), _SLACK), rival)
 
 

@@ -52,6 +52,13 @@ class ReducedDiagnosis(Diagnosis):
         return super().problems + [coarse] * (self.error > MAX_ERROR)
 
 
+def typical(rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    """Plain rows that are spread as those of a tally are."""
+    distinct, place, _ = distinct_rows(rows)
+    counts = np.bincount(place, repeats).astype(np.int64)
+    return typical_rows(distinct, counts, min(_TYPICAL_ROWS, 10**6 // distinct.shape[1]))
+
+
 def _grouped(criterion: "ELPDData") -> "ELPDData":
     """Marked for `compare` as having terms with counts."""
     criterion.grouped = replace(criterion)
@@ -129,9 +136,7 @@ class TalliedFit(MixtureFit):
         return np.column_stack([numbers(table, name) for name in self.measured.columns])
 
     def _typical(self) -> np.ndarray:
-        distinct, place, _ = distinct_rows(self._values(None))
-        counts = np.bincount(place, self.repeats).astype(np.int64)
-        return typical_rows(distinct, counts, min(_TYPICAL_ROWS, 10**6 // distinct.shape[1]))
+        return typical(self._values(None), self.repeats)
 
     def _asked(self, rows: Any) -> pd.DataFrame:
         if rows is None and self.recipe.reduction:

@@ -14,7 +14,12 @@ from bayeszoo.inference.variational_mixture.approximation import Approximation
 from bayeszoo.inference.variational_mixture.ascent import counts_of
 from bayeszoo.models.mixtures._draws import Draws
 from bayeszoo.models.mixtures._fit import QUANTILES, probes
+from bayeszoo.models.mixtures._tallied_fit import typical
 from bayeszoo.registry import Method
+
+
+def _typical(q: Approximation) -> np.ndarray:
+    return q.rows if q.graph.likelihood.repeats is None else typical(q.rows, q.repeats)
 
 
 def _quantities(
@@ -28,7 +33,7 @@ def _quantities(
     cov = np.ascontiguousarray(np.broadcast_to(roles["cov"], (*mean.shape, mean.shape[-1])))
     if (log_weights := roles.get("weights")) is None:
         log_weights = np.tile(q.priors.weights.fixed, (len(mean), 1))
-    density = np.exp(Draws(log_weights, mean, cov, q.resolution).log_density(probes(q.rows)))
+    density = np.exp(Draws(log_weights, mean, cov, q.resolution).log_density(probes(_typical(q))))
     least = {"n_clusters": 0.5, "n_large_clusters": LARGE * q.repeats.sum()}
     dims, free = ("chain", "draw"), {rv.name: drawn[rv.name] for rv in q.model.free_RVs}
     return xr.Dataset(
