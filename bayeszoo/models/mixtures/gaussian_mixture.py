@@ -11,12 +11,14 @@ from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
 from bayeszoo.models.mixtures._reduction import reduce
 from bayeszoo.models.mixtures._table import Resolution, resolve, tally
 from bayeszoo.models.mixtures._tallied_fit import finite_fit
+from bayeszoo.models.mixtures._variational import METHODS
 from bayeszoo.registry import register
 
 
 @register(
     result=finite_fit,
     resolve=resolve,
+    methods=METHODS,
     reduce=reduce,
     example=lambda: (datasets.load("faithful"), {"columns": ["eruptions", "waiting"]}),
 )

@@ -12,6 +12,7 @@ from bayeszoo.models.mixtures._gaussian import Covariance, coords, gaussian_rows
 from bayeszoo.models.mixtures._reduction import reduce
 from bayeszoo.models.mixtures._table import Resolution, resolve, tally
 from bayeszoo.models.mixtures._tallied_fit import process_fit
+from bayeszoo.models.mixtures._variational import METHODS
 from bayeszoo.registry import register
 
 __all__ = ["MixtureClassifier", "pitman_yor_mixture"]
@@ -20,6 +21,7 @@ __all__ = ["MixtureClassifier", "pitman_yor_mixture"]
 @register(
     result=process_fit,
     resolve=resolve,
+    methods=METHODS,
     reduce=reduce,
     example=lambda: (datasets.load("faithful"), {"columns": "eruptions"}),
 )
