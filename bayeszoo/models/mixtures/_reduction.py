@@ -133,7 +133,7 @@ def _one_column(source: Source) -> tuple[np.ndarray, np.ndarray, float, dict[str
     if sketch is None:
         raise InputError(f"Column {next(iter(source.columns))!r} has no values.")
     cells, passes = sketch.cells, 1
-    while passes < _PASSES and (crowded := cells.crowded()).any():
+    while sketch.bits and passes < _PASSES and (crowded := cells.crowded()).any():
         cells, passes = _refined(source, cells, crowded), passes + 1
     ties = np.where(cells.low == cells.high, cells.size, 1)
     step = grid_step(cells.low, cells.size, ties, cells.variance)

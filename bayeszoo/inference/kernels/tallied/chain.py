@@ -4,11 +4,13 @@ import numpy as np
 from numpy.random import Generator
 
 from bayeszoo.inference.kernels.jit import Floats, Ints
+from bayeszoo.inference.kernels.mixture import marginal_moves
 from bayeszoo.inference.kernels.mixture.chain import Chain, Marginal
 from bayeszoo.inference.kernels.mixture.density import Points
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.inference.kernels.sticks import StickPrior
+from bayeszoo.inference.kernels.tallied.cells import Cells, run_starts
 from bayeszoo.inference.kernels.tallied.glide import Glide
 
 DRAWS_NEEDED = 400, 20
@@ -17,6 +19,8 @@ DRAWS_NEEDED = 400, 20
 _SCOUTED_ROWS = 1000
 _FIRST_FINENESS = 2.5
 _GROWTH = 1.5
+_EASING = 1.1  # undoes refinements that a passing state called for
+_GUIDING_ROWS = 10
 _ROUNDS = 4  # a draw
 _MOVES = 4000  # a round
 _WORK = 4_000_000  # the most moves times points in a round, on several columns
@@ -44,13 +48,36 @@ class TalliedMarginal(Marginal):
         self._resolution, self._shape = resolution, state.mean.shape
         self.rows, self._fineness = int(self._counts.sum()), _FIRST_FINENESS
         self.moves = _MOVES if rows.shape[1] == 1 else int(np.clip(_WORK / len(rows), 300, 10_000))
-        self.temper(1.0)
+        self.temper(1.0, state)
 
-    def temper(self, power: float) -> None:
-        """Count each row `power` times."""
-        self._power = power
+    def temper(self, power: float, state: Mixture) -> None:
+        """Count each row `power` times, on nodes that suit `state`."""
+        self._power, self.guide = power, state
         self.exact = self._lay_out(self._values, self._counts)
-        self._summarise(self._fineness)
+        self._summarise(max(self._fineness / _EASING, _FIRST_FINENESS))
+
+    def _summarise(self, fineness: float) -> None:
+        """Cells are narrow in rank, in value, and beside each of the guide's components."""
+        self.points, self._fineness, self._strikes = self.exact, fineness, 0.0
+        if self._values.shape[1] == 1:
+            values, guide = self._values[:, 0], self.guide
+            cells = Cells.of(values, self._counts)
+            held = guide.log_weights > np.log(_GUIDING_ROWS / (self._power * self.rows))
+            squares = guide.cov.ravel() + (0.2 * (values[:, None] - guide.mean.ravel())) ** 2
+            sds = np.sqrt(squares.min(1, where=held, initial=np.inf))
+            ranks = np.arcsin((2 * np.cumsum(self._counts) - self._counts) / self.rows - 1)
+            gaps = np.diff(values)
+            # The default prior widens a component with its distance from the centre.
+            centred = values - np.average(values, weights=self._counts)
+            distances = np.arcsinh(centred / (3 * np.sqrt(cells.variance) or 1.0))
+            plain = np.diff(8 / np.pi * ranks + 7.5 * distances)
+            steps = fineness * np.maximum(plain, gaps / np.minimum(sds[1:], sds[:-1]))
+            position = np.append(0, np.cumsum(np.minimum(steps, 1)))
+            nodes, counts = cells.pooled(run_starts(np.floor(position))).nodes()
+            if len(nodes) < 0.75 * len(values):
+                self.points = self._lay_out(nodes[:, None], counts)
+        self._ledger = marginal_moves.empty_ledger(self.points)
+        self.error = None
 
     def _lay_out(self, values: Floats, counts: Ints) -> Points:
         points = super()._lay_out(values, counts)
@@ -83,6 +110,8 @@ class TalliedChain(Chain):
     def _rounds(self, count: int, tuning: bool) -> None:
         marginal = self._marginal
         for _ in range(count):
+            if tuning:
+                marginal.guide = self.state
             marginal.run(self, self.shares(), marginal.moves, tuning)
             if self._glide and self._glide.run(self, marginal.points, marginal.exact, tuning):
                 marginal.error = None
@@ -92,10 +121,10 @@ class TalliedChain(Chain):
         super()._scout()
         marginal, rows = self._marginal, float(len(self._rows))
         while rows < marginal.rows:
-            marginal.temper(rows / marginal.rows)
+            marginal.temper(rows / marginal.rows, self.state)
             self._rounds(_ROUNDS, True)
             rows *= _GROWTH
-        marginal.temper(1.0)
+        marginal.temper(1.0, self.state)
 
     def advance(self, draws: int, thin: int, tuning: bool) -> Mixture:
         """See `Chain.advance`."""
