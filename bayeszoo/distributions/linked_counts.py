@@ -1,6 +1,7 @@
 """Binomial and multinomial counts given a linear predictor, accurate for rates far below 1e-12.
 
-Counts are floats, since `pm.Data` would hold whole numbers in 32 bits.
+Counts are floats, since `pm.Data` would hold whole numbers in 32 bits. They must be whole,
+unless some of the trials are not: then all are weights, as of rows that stand for many others.
 """
 
 from typing import Any
@@ -14,8 +15,8 @@ from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
 
-def _is_count(value: Tensor) -> Tensor:
-    return (value >= 0) & pt.eq(value, pt.floor(value))
+def _is_count(value: Tensor, trials: Tensor) -> Tensor:
+    return (value >= 0) & (pt.eq(value, pt.floor(value)) | pt.neq(trials, pt.floor(trials)).any())
 
 
 def _floats(*values: Any) -> list[Tensor]:
@@ -43,7 +44,7 @@ class _BinomialRV(SymbolicRandomVariable):
         rest = trials - value
         ways = pt.gammaln(trials + 1) - pt.gammaln(rest + 1) - pt.gammaln(value + 1)
         # The switch also keeps the huge terms of `ways` from being added to the others one by one.
-        ways = pt.switch(_is_count(value) & _is_count(rest), ways, -np.inf)
+        ways = pt.switch(_is_count(value, trials) & _is_count(rest, trials), ways, -np.inf)
         return ways + value * cls.log_cdf(eta) + rest * cls.log_cdf(-eta)
 
 
@@ -140,5 +141,5 @@ class LogitMultinomial(Continuous):
 
     def logp(value: Tensor, trials: Tensor, eta: Tensor) -> Tensor:
         ways = pt.gammaln(trials + 1) - pt.gammaln(value + 1).sum(-1)
-        valid = _is_count(value).all(-1) & pt.eq(value.sum(-1), trials)
+        valid = _is_count(value, trials).all(-1) & pt.eq(value.sum(-1), trials)
         return pt.switch(valid, ways, -np.inf) + (value * _log_chances(eta)).sum(-1)

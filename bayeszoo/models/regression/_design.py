@@ -9,11 +9,12 @@ import pandas as pd
 from pandas.api import types
 
 from bayeszoo.datasets.columns import MOST_CELLS, as_list, check_varies, complete_numbers, in_roles
-from bayeszoo.errors import InputError
+from bayeszoo.errors import InputError, unknown
 from bayeszoo.inference.steps.glm.graph import MOST_COEFFICIENTS
 from bayeszoo.models.features._columns_guess import holds_numbers
 from bayeszoo.models.mixtures._groups import Groups
 from bayeszoo.models.regression._outcome import (
+    WEIGHT,
     Outcome,
     declared_levels,
     known_codes,
@@ -55,6 +56,7 @@ class Design:
     outcome: Outcome
     levels: dict[Hashable, list[Any] | None]  # by covariate; None for numbers
     groups: Groups | None
+    scaling: Any = None
 
     @classmethod
     def of(cls, data: pd.DataFrame, options: Mapping[str, Any]) -> Self:
@@ -64,7 +66,7 @@ class Design:
             for name in as_list(options["covariates"])
         }
         groups = Groups.of(data, options["group"]) if as_list(options["group"]) else None
-        return cls(Outcome.of(data, options), levels, groups)
+        return cls(Outcome.of(data, options), levels, groups, options.get("scaling"))
 
     @property
     def terms(self) -> list[str]:
@@ -74,6 +76,13 @@ class Design:
             for name, known in self.levels.items()
             for term in ([f"{name}={level}" for level in known[1:]] if known else [str(name)])
         ]
+
+    def standards(self, x: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The terms' centres and scales: as in the option `scaling`, or else from the data."""
+        found, terms = np.array(standards(x, trials)), self.terms
+        for term, pair in checked_scaling(self.scaling, terms).items():
+            found[:, terms.index(term)] = pair
+        return found[0], found[1]
 
     def patterns(self, rows: pd.DataFrame) -> Patterns:
         """Of the fitted rows, or of new ones."""
@@ -95,18 +104,38 @@ class Design:
         return Patterns(np.hstack([np.empty((len(first), 0)), *parts]), members[first], place)
 
 
+def checked_scaling(scaling: Any, terms: list[str]) -> dict[str, list[float]]:
+    """The option `scaling`, as numbers."""
+    try:
+        pairs = {term: [float(a), float(b)] for term, (a, b) in (scaling or {}).items()}
+    except (AttributeError, TypeError, ValueError):
+        pairs = None
+    if pairs is None or not all(np.isfinite(p).all() and p[1] > 0 for p in pairs.values()):
+        raise InputError(
+            f"Option 'scaling' must map terms to a centre and a positive scale, not {scaling!r}."
+        )
+    for term in (term for term in pairs if term not in terms):
+        raise unknown("term", term, terms)
+    return pairs
+
+
 def standards(x: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each term's mean and sd over the trials. One with two values is scaled as if balanced.
 
     By its own sd, a rare level would be left with almost no prior.
     """
-    centre, (low, high) = trials @ x / trials.sum(), (x.min(0), x.max(0))
-    sd = np.sqrt(trials @ (x - centre) ** 2 / trials.sum())
+    centre = trials @ x / trials.sum()
+    return centre, scales(x, np.sqrt(trials @ (x - centre) ** 2 / trials.sum()))
+
+
+def scales(x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """See `standards`. Of each term, `x` needs only the ends and any one value between."""
+    low, high = x.min(0), x.max(0)
     half = np.where(high > low, high - low, 1.0) / 2
-    return centre, np.where(((x == low) | (x == high)).all(0) | (sd < 1e-9 * half), half, sd)
+    return np.where(((x == low) | (x == high)).all(0) | (sd < 1e-9 * half), half, sd)
 
 
-def _roles(table: pd.DataFrame, options: Options) -> list[Hashable]:
+def role_columns(table: pd.DataFrame, options: Options) -> list[Hashable]:
     """The columns in use, each of which may have one role."""
     if types.is_list_like(options["trials"]):
         raise InputError(f"Option 'trials' must name one column, not {options['trials']!r}.")
@@ -133,7 +162,8 @@ def resolve_design(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame,
     """The columns in use, as counts, floats and Categoricals."""
     if not len(table):
         raise InputError("The data have no rows.")
-    data, options = resolve_outcome(table[_roles(table, options)], options)
+    names = role_columns(table, options) + [WEIGHT] * (WEIGHT in table)
+    data, options = resolve_outcome(table[names], options)
     for name in as_list(options["covariates"]):
         data[name] = as_covariate(table, name, name in as_list(options["categorical"]))
     design = Design.of(data, options)

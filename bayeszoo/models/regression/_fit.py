@@ -132,9 +132,9 @@ class RareEventFit(RowFit):
         The fitted rows flatter the model; held-out `rows` do not. The intervals are Jeffreys's.
         """
         check_count("bins", bins, 1, 1000)
-        rows = self.data if rows is None else self.new_rows(rows)
-        patterns = self.design.patterns(rows)
-        counts = patterns.total(self.design.outcome.counts(rows))
+        rows = None if rows is None else self.new_rows(rows)
+        patterns = self._patterns if rows is None else self.design.patterns(rows)
+        counts = patterns.total(self._counts if rows is None else self.design.outcome.counts(rows))
         blocks = self._predictor(self.thinned(len(counts))).chances(patterns, self._rng(1))
         predicted, trials = np.concatenate([block.mean(0) for block in blocks]), counts.sum(1)
         tables = {
@@ -156,17 +156,23 @@ class RareEventFit(RowFit):
         """Where the data set no bound on an estimate: no successes, separation, collinearity."""
         return cautions(self.design, self.data)
 
+    def _totals(self) -> np.ndarray:
+        """Of each outcome."""
+        return self._counts.sum(0)
+
+    def _extent(self) -> str:
+        return f"Distinct rows of covariates: {len(self._patterns.x):,}."
+
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """What counts as a success, how rare it is, and the odds ratios."""
-        design, totals = self.design, self._counts.sum(0)
+        design, totals = self.design, self._totals()
         *events, reference = design.outcome.labels
         where = f" in column {design.outcome.columns[0]!r}" * design.outcome.labelled
         counted = ", ".join(f"{e!r}: {n:,}" for e, n in zip(events, totals, strict=False))
         against = f", against {reference!r}" * (design.outcome.trials is None)
         lines = [
             f"Successes{where} are {counted} of {totals.sum():,} trials "
-            f"({totals[:-1].sum() / totals.sum():.3g}){against}. Distinct rows of covariates: "
-            f"{len(self._patterns.x):,}."
+            f"({totals[:-1].sum() / totals.sum():.3g}){against}. {self._extent()}"
         ]
         if firsts := [f"{name}={known[0]}" for name, known in design.levels.items() if known]:
             lines.append(f"Levels are compared with {some(firsts)}.")

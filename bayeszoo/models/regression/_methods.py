@@ -36,6 +36,8 @@ def _augmented[S: AugmentedStep](kind: type[S], link: str, model: pm.Model, poin
     totals = step.surface.rows.counts.sum(1)
     if len(totals) > 2 or step.graph.probit != (link == "probit"):
         raise InputError(f"Method {kind.name!r} needs two outcomes and link={link!r}.")
+    if (step.surface.rows.counts % 1).any():
+        raise InputError(f"Method {kind.name!r} needs every trial, not weighted stand-in rows.")
     if totals.min() < RARE * totals.sum():
         notify(
             f"Only {totals.min():,.0f} of {totals.sum():,.0f} trials have the rarer outcome. Under "

@@ -18,10 +18,18 @@ MOST_TRIALS = 10**15
 
 MOST_OUTCOMES = 50
 
+WEIGHT = "(stands for)"
+"""The column of a reduced table that says how many times each of its rows counts."""
+
 FLAGS = (  # odd places are successes
     *(*labels.YES_NO, "-", "+"),
     *("failure", "success", "negative", "positive", "absent", "present"),
 )
+
+
+def row_weights(data: pd.DataFrame) -> np.ndarray:
+    """How many times each fitted row counts."""
+    return data[WEIGHT].to_numpy() if WEIGHT in data else np.ones(len(data), np.int64)
 
 
 def declared_levels(table: pd.DataFrame, name: Hashable) -> list[Any]:
@@ -108,6 +116,10 @@ class Outcome:
             )
         return np.column_stack([counts, rest])
 
+    def fitted(self, data: pd.DataFrame) -> np.ndarray:
+        """The `counts` that the rows of resolved data stand for."""
+        return self.counts(data) * row_weights(data)[:, None]
+
     def _codes(self, rows: pd.DataFrame) -> np.ndarray:
         cells = column(rows, self.columns[0])
         refuse_gaps(labels.gaps(cells), cells)
@@ -166,7 +178,9 @@ def _candidates(table: pd.DataFrame, name: Hashable, asked: list[Any]) -> tuple[
             f"Every row of column {name!r} has {known[0]!r}; name the other label as the `success` "
             "or as the `reference`."
         )
-    return known, 0 if numeric else int(np.bincount(labels.codes(table, name, known)).argmax())
+    if numeric:
+        return known, 0
+    return known, int(np.bincount(labels.codes(table, name, known), row_weights(table)).argmax())
 
 
 def _ordered(known: list[Any], last: int, options: Options) -> list[Any]:
@@ -188,23 +202,27 @@ def _ordered(known: list[Any], last: int, options: Options) -> list[Any]:
     return [*known[:last], *known[last + 1 :], known[last]]
 
 
+def check_outcome_options(options: Options) -> list[Any]:
+    """Refuse what no table could make right; return the labels that the options name."""
+    asked = [options[key] for key in ("success", "reference") if options[key] is not None]
+    if not 0 < len(as_list(options["outcome"])) <= MOST_OUTCOMES:
+        raise InputError(f"Option 'outcome' must name from 1 to {MOST_OUTCOMES} columns.")
+    if options["trials"] is not None and asked:
+        raise InputError("With `trials`, the outcome counts successes; it has no labels to name.")
+    return asked
+
+
 def resolve_outcome(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The table with a checked outcome, and options that say what a success is."""
     names, trials = as_list(options["outcome"]), options["trials"]
-    asked = [options[key] for key in ("success", "reference") if options[key] is not None]
-    if not 0 < len(names) <= MOST_OUTCOMES:
-        raise InputError(f"Option 'outcome' must name from 1 to {MOST_OUTCOMES} columns.")
+    asked = check_outcome_options(options)
     if trials is not None:
-        if asked:
-            raise InputError(
-                "With `trials`, the outcome counts successes; it has no labels to name."
-            )
         outcome = Outcome.of(table, options)
     else:
         if len(names) == 1:
             known, last = _candidates(table, names[0], asked)
         else:
-            totals = [_counts(table, name).sum() for name in names]
+            totals = [_counts(table, name) @ row_weights(table) for name in names]
             known, last = names, 1 if len(names) == 2 else int(np.argmax(totals))
         known = _ordered(known, last, options)
         options = options | {

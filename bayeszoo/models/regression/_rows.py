@@ -13,7 +13,8 @@ from bayeszoo.inference.quadrature import MOST_EFFECTS
 from bayeszoo.inference.result import Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.units import check_size
-from bayeszoo.models.regression._design import Design, Patterns, distinct_rows, standards
+from bayeszoo.models.regression._design import Design, Patterns, distinct_rows
+from bayeszoo.models.regression._outcome import row_weights
 from bayeszoo.models.regression._predictor import Predictor, share_out
 
 
@@ -31,7 +32,7 @@ class RowFit(Fit):
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return self.design.outcome.counts(self.data)
+        return self.design.outcome.fitted(self.data)
 
     @property
     def cells(self) -> int:
@@ -71,7 +72,7 @@ class RowFit(Fit):
             coefficients=shaped("coefficients", len(self.design.terms)),
             effects=shaped("effects", len(self.design.groups or [0])),
             tau=None if "z" in self.recipe.priors else values.get("tau"),
-            centre=standards(self._patterns.x, trials)[0],
+            centre=self.design.standards(self._patterns.x, trials)[0],
             probit=self.options["link"] == "probit",
         )
 
@@ -79,9 +80,10 @@ class RowFit(Fit):
         """A row alone in its group, or in a new one, has the group's effect integrated out."""
         predictor = self._predictor(posterior)
         x, members, place = self._patterns if rows is None else self.design.patterns(rows)
-        counts = self._counts if rows is None else self.design.outcome.counts(rows)
+        counts = self.design.outcome.counts(self.data if rows is None else rows)
         if rows is None and predictor.tau is not None and counts.shape[1] - 1 <= MOST_EFFECTS:
-            members = np.where(np.bincount(members[place])[members] == 1, -1, members)
+            sizes = np.bincount(members[place], row_weights(self.data))
+            members = np.where(sizes[members] == 1, -1, members)
         alike, first = distinct_rows([place, *counts.T], len(place))
         blocks = (
             predictor.log_likelihood(x[place[at]], members[place[at]], counts[at].astype(float))

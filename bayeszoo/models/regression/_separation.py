@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.optimize import linprog
 
 from bayeszoo.errors import some
-from bayeszoo.models.regression._design import Design, standards, sums
+from bayeszoo.models.regression._design import Design, sums
 
 _ROUNDS, _SLACK = 30, 1e-6
 _PRIOR = "so no finite maximum likelihood exists; the answer is finite because of the prior."
@@ -41,10 +41,10 @@ def _one_sided_levels(design: Design, data: pd.DataFrame, both: np.ndarray) -> l
 
 def cautions(design: Design, data: pd.DataFrame) -> list[str]:
     """A sentence for each outcome that is absent or separated, and for collinear terms."""
-    patterns, by_row, terms = design.patterns(data), design.outcome.counts(data), design.terms
+    patterns, by_row, terms = design.patterns(data), design.outcome.fitted(data), design.terms
     counts, labels = patterns.total(by_row), design.outcome.labels
     trials = counts.sum(1)
-    centre, scale = standards(patterns.x, trials)
+    centre, scale = design.standards(patterns.x, trials)
     x = np.column_stack([np.ones(len(trials)), (patterns.x - centre) / scale])
     lines = []
     for k, label in enumerate(labels if labels[2:] else labels[:1]):

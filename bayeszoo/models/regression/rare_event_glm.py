@@ -1,6 +1,6 @@
 """Binomial and multinomial regression that stays fast and finite when successes are rare."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import pandas as pd
@@ -9,9 +9,9 @@ import pymc as pm
 from bayeszoo.datasets import adverts
 from bayeszoo.distributions import LogitBinomial, LogitMultinomial, ProbitBinomial
 from bayeszoo.errors import notify
-from bayeszoo.models.regression._design import Design, resolve_design, standards
-from bayeszoo.models.regression._fit import RareEventFit
+from bayeszoo.models.regression._design import Design, resolve_design
 from bayeszoo.models.regression._methods import METHODS
+from bayeszoo.models.regression._reduction import fit_class, reduce_rows
 from bayeszoo.models.regression._separation import cautions
 from bayeszoo.registry import Options, register
 
@@ -30,7 +30,7 @@ def _example() -> tuple[pd.DataFrame, Options]:
     return adverts(), counts | {"covariates": ["format", "seconds"], "group": "site"}
 
 
-@register(result=RareEventFit, resolve=_resolve, example=_example, methods=METHODS)
+@register(result=fit_class, resolve=_resolve, reduce=reduce_rows, example=_example, methods=METHODS)
 def rare_event_glm(
     data: pd.DataFrame,
     *,
@@ -42,6 +42,7 @@ def rare_event_glm(
     categorical: str | Sequence[str] | None = None,
     success: str | int | None = None,
     reference: str | int | None = None,
+    scaling: Mapping[str, Sequence[float]] | None = None,
 ) -> pm.Model:
     """Regression for rare events (the setting of Johndrow's thesis, chapter 7).
 
@@ -74,12 +75,14 @@ def rare_event_glm(
         Which of two labels is the event. By default 1, true or yes; else the rarer.
     reference
         The label, or column of counts, that the others are compared with; by default the commonest.
+    scaling
+        By term, the centre and the scale that the priors use in place of mean(x) and sd(x).
     """
     roles = {"outcome": outcome, "trials": trials, "covariates": covariates, "group": group}
-    design = Design.of(data, roles | {"reference": reference})
+    design = Design.of(data, roles | {"reference": reference, "scaling": scaling})
     patterns, labels = design.patterns(data), design.outcome.labels
-    counts = patterns.total(design.outcome.counts(data))
-    centre, scale = standards(patterns.x, counts.sum(1))
+    counts = patterns.total(design.outcome.fitted(data))
+    centre, scale = design.standards(patterns.x, counts.sum(1))
     binomial, width = _LINKS[link]
     coords: dict[str, Any] = {"pattern": range(len(counts)), "term": design.terms}
     each = ("outcome",) if len(labels) > 2 else ()

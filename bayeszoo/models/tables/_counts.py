@@ -18,10 +18,16 @@ _MAYBE_COUNT = {"n", "frequency", "cases", "number", "total", "weight", "weights
 _TOTAL = {"total", "totals", "total:", "grand total", "subtotal", "sum", "all"}
 
 
-def counts(table: pd.DataFrame, weights: Hashable | None) -> np.ndarray:
-    """How many individuals each row stands for."""
-    if weights is None:
-        return np.ones(len(table), np.int64)
+def count_name(taken: Collection[Hashable]) -> str:
+    """For a new column of counts."""
+    name = "count"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def whole_counts(table: pd.DataFrame, weights: Hashable) -> np.ndarray:
+    """A column of counts, as floats."""
     if not isinstance(weights, Hashable):
         raise InputError("Option 'weights' must be the name of one column, which holds counts.")
     values = complete_numbers(table, weights)
@@ -30,6 +36,14 @@ def counts(table: pd.DataFrame, weights: Hashable | None) -> np.ndarray:
             f"Column {weights!r} must hold counts, which are whole and not negative, but "
             f"{first_row(wrong, column(table, weights))}."
         )
+    return values
+
+
+def counts(table: pd.DataFrame, weights: Hashable | None) -> np.ndarray:
+    """How many individuals each row stands for."""
+    if weights is None:
+        return np.ones(len(table), np.int64)
+    values = whole_counts(table, weights)
     if not 0 < values.sum() <= MOST_INDIVIDUALS:
         raise InputError(
             f"The counts in column {weights!r} must add up to between 1 and "

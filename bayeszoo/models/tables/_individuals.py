@@ -16,6 +16,7 @@ from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.inference.result import POINTWISE_CELLS, Fit, Pointwise
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.units import BLOCK_CELLS
+from bayeszoo.models.tables._counts import count_name
 from bayeszoo.models.tables._table import Patterns
 
 if TYPE_CHECKING:
@@ -184,9 +185,7 @@ class IndividualFit(Fit):
     @cached_property
     def _by_cell(self) -> Self:
         """This fit, as if its data had come as one counted row for each pattern."""
-        patterns, name = self.patterns, "count"
-        while name in patterns.items:
-            name += "_"
+        patterns, name = self.patterns, count_name(self.patterns.items)
         data = patterns.table(patterns.codes, pd.RangeIndex(len(patterns.codes)))
         data = pd.concat([data, pd.Series(patterns.counts, name=name)], axis=1)
         recipe = replace(self.recipe, data=data, options=self.options | {"weights": name})

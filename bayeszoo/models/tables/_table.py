@@ -11,6 +11,7 @@ import pandas as pd
 from bayeszoo.datasets.columns import as_list, as_table, check_names, column
 from bayeszoo.datasets.labels import spelling
 from bayeszoo.errors import InputError, notify, some, unknown
+from bayeszoo.models._tally import row_keys
 from bayeszoo.models.tables._counts import (
     counts,
     refuse_crosstab,
@@ -32,8 +33,12 @@ type Levels = Mapping[str, Sequence[Any]] | None
 MOST_ENTRIES = 50_000_000
 """Distinct patterns times items."""
 
+TALLIED = "tallied"
+"""In a table's `attrs`: its counts are of the user's rows, so none of them can be a total."""
 
-def _declared_levels(levels: Any, names: list[Hashable]) -> dict[Hashable, list[Any]]:
+
+def declared_levels(levels: Any, names: list[Hashable]) -> dict[Hashable, list[Any]]:
+    """The option `levels`, checked."""
     if not isinstance(levels, Mapping | None):
         raise InputError(f"Option 'levels' must map columns to lists of labels, not {levels!r}.")
     items = set(names)
@@ -43,7 +48,8 @@ def _declared_levels(levels: Any, names: list[Hashable]) -> dict[Hashable, list[
     return {name: declared(name, labels) for name, labels in (levels or {}).items()}
 
 
-def _item_names(table: pd.DataFrame, options: Options) -> list[Hashable]:
+def item_names(table: pd.DataFrame, options: Options) -> list[Hashable]:
+    """The option `columns`, or its default."""
     weights = options.get("weights")
     if options.get("columns") is not None:
         check_names(names := as_list(options["columns"]))
@@ -51,7 +57,7 @@ def _item_names(table: pd.DataFrame, options: Options) -> list[Hashable]:
             raise InputError(f"Column {weights!r} cannot be both in 'columns' and the 'weights'.")
         return names
     names = [name for name in table.columns if weights is None or name != weights]
-    if names and weights is None and not options.get("levels"):
+    if names and len(table) and weights is None and not options.get("levels"):
         refuse_crosstab(table)
     if options.get("genotypes"):
         loci = {name: holds_genotypes(column(table, name)) for name in names}
@@ -75,23 +81,24 @@ def resolve_table(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, 
         raise InputError("The data have no rows.")
     weights = options.get("weights")
     repeats = counts(table, weights)
-    names = _item_names(table, options)
-    levels = _declared_levels(options.get("levels"), names)
+    names = item_names(table, options)
+    levels = declared_levels(options.get("levels"), names)
     if weights is None:
         refuse_forgotten_counts(table, levels)
     individuals, items = max(int(repeats.sum()), len(table)), {}
+    alone = len(names) == 1 or bool(table.attrs.get(TALLIED))  # then no column labels the cells
     for name in names:
         cells, known = column(table, name), levels.get(name)
         if options.get("genotypes"):
             items[name] = as_genotypes(cells, known)
         else:
-            items[name] = as_labels(cells, known, individuals, alone=len(names) == 1)
+            items[name] = as_labels(cells, known, individuals, alone)
     if not any((item.codes[repeats > 0] >= 0).any() for item in items.values()):
         raise InputError(f"Every value is missing in the columns {some(names)}.")
     if empty := [name for name, item in items.items() if not len(item.categories)]:
         notify(f"Columns with no values and no declared levels are left out: {some(empty)}.")
         items = {name: item for name, item in items.items() if len(item.categories)}
-    if weights is not None:
+    if weights is not None and not table.attrs.get(TALLIED):
         refuse_shares(items, repeats, levels)
         refuse_totals(items, pd.Series(repeats, table.index), levels)
     resolved = _frame(items if weights is None else items | {weights: repeats}, table.index)
@@ -100,15 +107,7 @@ def resolve_table(table: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, 
 
 def _ranks(items: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Each row's place among the sorted distinct rows, from each item's codes."""
-    key, span = np.zeros(len(items[0]), np.int64), 1
-    for codes in items:  # a row is a number with a digit for each item, renumbered when it is full
-        base = int(codes.max()) + 2
-        if span * base >= 2**63:
-            key, span = pd.factorize(key, sort=True)[0], len(key)
-        key *= base
-        key += codes + 1
-        span *= base
-    return pd.factorize(key, sort=True)[0]
+    return pd.factorize(row_keys(items), sort=True)[0]
 
 
 @dataclass(frozen=True, eq=False)

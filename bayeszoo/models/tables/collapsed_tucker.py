@@ -11,6 +11,7 @@ from bayeszoo import datasets
 from bayeszoo.datasets.columns import as_list
 from bayeszoo.distributions import CollapsedTucker, LogGamma, Profiles
 from bayeszoo.errors import InputError, check_count, some, unknown
+from bayeszoo.models.tables._reduction import reduce_table
 from bayeszoo.models.tables._table import Levels, Patterns, resolve_table
 from bayeszoo.models.tables._table_fit import MOST_PAIRED
 from bayeszoo.models.tables._tucker_fit import TuckerFit
@@ -66,6 +67,7 @@ def _room(patterns: Patterns, max_groups: int | None) -> int:
 @register(
     result=TuckerFit,
     resolve=resolve_table,
+    reduce=reduce_table,
     example=lambda: (datasets.questionnaire(), {}),
 )
 def collapsed_tucker(

@@ -21,6 +21,7 @@ from bayeszoo.distributions import (
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference.steps.approximate import rounded
 from bayeszoo.models.tables._class_fit import ClassFit
+from bayeszoo.models.tables._reduction import reduce_table
 from bayeszoo.models.tables._table import Levels, Patterns, resolve_table
 from bayeszoo.registry import StepMethod, register
 
@@ -58,6 +59,7 @@ _PRIORS = {"mfm": _unknown_number, "dp": _dirichlet_process, "sparse": _sparse}
 @register(
     result=ClassFit,
     resolve=resolve_table,
+    reduce=reduce_table,
     example=lambda: (datasets.load("carcinoma"), {"weights": "Freq"}),
     methods={"rounded": StepMethod(rounded, exact=False)},
 )

@@ -14,6 +14,7 @@ from bayeszoo.inference.steps.loglinear import MOST_DENSE, GaussianStep
 from bayeszoo.models.tables._class_bound import ClassBound, class_bound
 from bayeszoo.models.tables._loglinear_design import design_of, resolve_loglinear
 from bayeszoo.models.tables._loglinear_fit import LogLinearFit
+from bayeszoo.models.tables._reduction import reduce_table
 from bayeszoo.models.tables._table import Levels, Patterns
 from bayeszoo.models.tables._terms import Names
 from bayeszoo.registry import StepMethod, register
@@ -37,6 +38,7 @@ def _gaussian(model: pm.Model, point: Point) -> list[GaussianStep]:
 @register(
     result=LogLinearFit,
     resolve=resolve_loglinear,
+    reduce=reduce_table,
     methods={"gaussian": StepMethod(_gaussian, exact=False)},
     example=lambda: (datasets.load("autoworkers"), {"weights": "Freq", "order": 2}),
 )

@@ -36,7 +36,8 @@ class Surface:
         counts = observed
         if observed.ndim == 1:
             counts = np.column_stack([observed, terms["trials"] - observed])
-        if (counts < 0).any() or (counts % 1).any() or (counts.sum(1) != terms["trials"]).any():
+        split = (counts % 1).any() and not (terms["trials"] % 1).any()  # or else they are weights
+        if (counts < 0).any() or split or (counts.sum(1) != terms["trials"]).any():
             raise InputError(f"{graph.rv.name} must hold whole counts that fit their trials.")
         counts, outcomes = counts.astype(float), counts.shape[1] - 1
         centre, sd = (graph.joined(terms, outcomes, part) for part in (" centre", " sd"))

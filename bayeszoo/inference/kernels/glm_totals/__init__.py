@@ -1,0 +1,1 @@
+"""A regression's log likelihood at many points, for the passes over a large table."""
