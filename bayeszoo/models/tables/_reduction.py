@@ -61,6 +61,8 @@ def reduce_table(
     counter = _Counter(count, {} if options.get("genotypes") else levels)
     read = names if weights is None else [*names, weights]
     rows, tally = source.fold(read, counter.summarise, counter.merge)
+    if weights is None and rows == len(tally):  # no two are alike, so they may be cells
+        refuse_forgotten_counts(tally[names], levels)
     table = numbered(tally)
     table.attrs = {TALLIED: weights is None}
     notes = {"rows": rows, "patterns": len(table), "exact": True, "passes": 1}
