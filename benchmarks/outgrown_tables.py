@@ -76,21 +76,23 @@ def _job(label, rows, draw, function):
             labels = list(table.select_dtypes("category"))
             table.to_parquet(Path(folder, f"{i:04}.parquet"), use_dictionary=labels)
         code = f"import benchmarks.outgrown_tables as b; b.{function.__name__}('.')"
-        return measure(f"{label}, {rows:,} rows", ["-c", code], folder, targets=TARGETS)
+        measure(f"{label}, {rows:,} rows", ["-c", code], folder, targets=TARGETS)
 
 
 def regression(rows=20_000_000, expected=100_000):
     """With about so many events."""
     intercept = np.log(expected / rows) - SLOPES @ SLOPES / 2
-    return _job("rare_event_glm", rows, lambda rng: events(rng, intercept), fit_events)
+    _job("rare_event_glm", rows, lambda rng: events(rng, intercept), fit_events)
 
 
 def survey(rows=100_000_000):
     """With an unknown number of classes."""
-    return _job("latent_class", rows, answers, fit_answers)
+    _job("latent_class", rows, answers, fit_answers)
 
 
 def everything():
     """Print a row for each job."""
     print(HEADER)
-    return [regression(), regression(50_000_000, 20), survey()]
+    regression()
+    regression(50_000_000, 20)
+    survey()

@@ -152,12 +152,13 @@ def test_other_processes_give_the_same_stand_in(tmp_path):
 
 
 def test_verbs_answer_for_the_whole_table_or_refuse(rare, tmp_path):
-    fit, table, options = rare
+    fit, table, _ = rare
     fit.save(tmp_path / "fit.nc")
     loaded = bz.load(tmp_path / "fit.nc")
     assert repr(loaded) == repr(fit)
     assert loaded.score(table[:50]).equals(fit.score(table[:50]))
     assert loaded.predict(table[:3])["y"].max() <= 1
+    assert loaded.score(table[["y", "a", "b", "c"]][:5].to_numpy()).equals(fit.score(table[:5]))
     assert loaded.calibration(table[:900])["trials"].sum() == 900
     verbs = "predict", "rates", "calibration", "loo", "waic", "kfold", "lfo", "add_log_likelihood"
     for verb in verbs:
@@ -173,7 +174,7 @@ def test_verbs_answer_for_the_whole_table_or_refuse(rare, tmp_path):
 def test_a_poor_stand_in_is_refined_or_refused(small, monkeypatch):
     table, options = simulated()
     data = dd.from_pandas(table, npartitions=2)
-    monkeypatch.setattr(rounds, "FIRST_ROWS", 300)
+    monkeypatch.setattr(rounds, "FIRST_ROWS", 100)
     notes = Recipe.of(NAME, data, None, options).reduction
     assert notes["passes"] > 3
     assert notes["error"] <= rounds.TOLERANCE

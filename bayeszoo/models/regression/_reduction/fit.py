@@ -42,6 +42,13 @@ class ReducedFit(RareEventFit):
             f"likelihood errs by an sd of {self.reduction['error']:.1g}."
         )
 
+    def new_rows(self, rows: Any) -> pd.DataFrame:
+        """See `Fit.new_rows`. An array has no weights."""
+        names = self.data.columns.drop(WEIGHT)
+        if isinstance(rows, np.ndarray | list) and np.shape(rows)[1:] == names.shape:
+            rows = pd.DataFrame(rows, columns=names)
+        return super().new_rows(rows)
+
     def rates(self, rows: Any = None, *, random_seed: Any = None) -> xr.DataArray:
         """See `RareEventFit.rates`. It needs `rows`."""
         if rows is None:
@@ -88,7 +95,8 @@ class ReducedFit(RareEventFit):
         counts, kept = self._counted()["count"].values, self.data.drop(columns=WEIGHT)
         kinds = [distinct_rows([cells], len(kept))[0] for _, cells in kept.items()]
         columns = np.array([counts, *kinds, *self._counts.T], float)
-        return "the counted rows of a reduced table", fingerprints(columns)
+        names = sorted(str(name).encode() for name in kept.columns)
+        return "the counted rows of a reduced table", [*names, *fingerprints(columns)]
 
     def _criterion_inputs(self) -> tuple[Any, Any, xr.DataArray, int]:
         units, posterior = self._counted(), self.thinned(len(self.data))
