@@ -94,5 +94,5 @@ def everything():
     """Print a row for each job."""
     print(HEADER)
     regression()
-    regression(50_000_000, 20)
+    regression(expected=20)
     survey()

@@ -174,10 +174,10 @@ def test_verbs_answer_for_the_whole_table_or_refuse(rare, tmp_path):
 def test_a_poor_stand_in_is_refined_or_refused(small, monkeypatch):
     table, options = simulated()
     data = dd.from_pandas(table, npartitions=2)
-    monkeypatch.setattr(rounds, "FIRST_ROWS", 100)
-    notes = Recipe.of(NAME, data, None, options).reduction
-    assert notes["passes"] > 3
-    assert notes["error"] <= rounds.TOLERANCE
+    monkeypatch.setattr(rounds, "FIRST_ROWS", 40)
+    fit = bz.fit(NAME, data, **options, **SHORT)
+    assert fit.reduction["passes"] > 3
+    check_against_memory(fit, table, options)
     monkeypatch.setattr(rounds, "calibrated", lambda terms, weights, *_: weights)
     with pytest.raises(bz.InputError, match="cannot stand for this table"):
         bz.build(NAME, data, **options)

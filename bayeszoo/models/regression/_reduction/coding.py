@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,7 @@ class Coding:
         outcome, labels = design.outcome, {}
         scale = scales(moments.values, np.sqrt(moments.squares / moments.trials))
         numbers = zip(moments.mean, scale, moments.values.T, strict=True)
-        pairs = []
+        pairs: list[Any] = []
         for name, numeric in reader.covariates.items():
             if numeric:
                 *pair, values = next(numbers)

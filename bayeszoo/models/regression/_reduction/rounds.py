@@ -139,30 +139,35 @@ def _block_heights(coding: Coding, points: Points, block: pd.DataFrame) -> np.nd
     return _heights(coding, points, coding.reader.units(block)[0])
 
 
-def _errors(source: Source, coding: Coding, units: Units, draws: Points) -> tuple[float, float]:
-    """Over the posterior, the sd of the error in the log likelihood, and its largest deviation.
+def _errors(
+    source: Source, coding: Coding, units: Units, draws: Points, centre: Points
+) -> tuple[float, float, bool]:
+    """The log likelihood's error over the draws: its sd and its largest deviation.
 
+    Also whether the whole table finds the draws much less likely than the last `centre`.
     The draws are cut into strata by their likelihood, ever finer towards the least likely.
     """
     heights = _heights(coding, draws, units)
     edges = np.unique(np.ceil(np.linspace(0, 1, _POINTS + 1) ** 2 * len(heights)).astype(int))
     chosen = heights.argsort()[(edges[:-1] + edges[1:]) // 2]
-    points = Points(*(values[chosen] for values in draws))
+    points = Points(*(np.vstack([a[chosen], b]) for a, b in zip(draws, centre, strict=True)))
     full = source.fold(coding.reader.names, partial(_block_heights, coding, points), operator.add)
-    errors = heights[chosen] - full
+    errors = heights[chosen] - full[:-1]
     errors -= np.average(errors, weights=np.diff(edges))
-    return float(np.average(errors**2, weights=np.diff(edges)) ** 0.5), float(abs(errors).max())
+    sd = np.average(errors**2, weights=np.diff(edges)) ** 0.5
+    astray = not full[:-1].max() > full[-1] - sum(values.size for values in centre) - 10
+    return float(sd), float(abs(errors).max()), astray
 
 
 def _approximated(
     source: Source, census: Census, options: Options, priors: Mapping[str, Any]
 ) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
     coding = Coding.of(census, options)
-    first, units = _first_room(coding), _pilot(census, coding)
-    draws, grouped = _draws(coding.table(units), coding, priors), bool(coding.reader.group)
+    first, pilot = _first_room(coding), _pilot(census, coding)
+    guess, grouped = _draws(coding.table(pilot), coding, priors), bool(coding.reader.group)
     for done, growth in enumerate(_GROWTH):
         room = min(growth * first, _most_room(coding))
-        expansion = Expansion.about(draws, coding.rows(units), grouped, room, again=done > 0)
+        expansion = Expansion.about(guess, coding.rows(pilot), grouped, room, again=done > 0)
         survey = partial(_survey, coding, expansion, census.copies(), room)
         found = source.fold(coding.reader.names, survey, _merged)
         assert found is not None
@@ -173,16 +178,24 @@ def _approximated(
         table = coding.table(units)
         units = units._replace(counts=table[WEIGHT].to_numpy()[: len(chances)])  # as rounded
         draws = _draws(table, coding, priors)
-        error, largest = _errors(source, coding, units, draws)
+        error, largest, astray = _errors(source, coding, units, draws, expansion.centre)
         if error <= TOLERANCE:
-            notes = {"exact": False, "passes": 3 + 2 * done, "order": len(expansion.masks)}
-            notes |= {"totals": [int(total) for total in coding.totals.sum(0)]}
-            return table, coding.options, notes | {"error": error, "largest_error": largest}
+            notes = {
+                "exact": False,
+                "passes": 3 + 2 * done,
+                "order": len(expansion.masks),
+                "totals": [int(total) for total in coding.totals.sum(0)],
+                "error": error,
+                "largest_error": largest,
+            }
+            return table, coding.options, notes
+        if not astray:
+            pilot, guess = units, draws
     raise InputError(
         f"{room:,} weighted rows cannot stand for this table: over the posterior their log "
-        f"likelihood errs by an sd of {error:.2g}, and the limit is {TOLERANCE}. The events are "
-        "too few for so many parameters; use fewer covariates or tighter `priors`, or round the "
-        f"covariates until there are at most {MOST_PATTERNS:,} distinct rows."
+        f"likelihood errs by an sd of {error:.2g}, and the limit is {TOLERANCE}. This happens "
+        "with very few events for each parameter; use fewer covariates or tighter `priors`, or "
+        f"round the covariates until there are at most {MOST_PATTERNS:,} distinct rows."
     )
 
 

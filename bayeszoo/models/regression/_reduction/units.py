@@ -108,6 +108,6 @@ class Reader:
             return Units(words, np.ones(len(block))), words[:-1]
         counts = self.outcome.counts(block)
         rows, outcomes = np.nonzero(counts)
-        units = Units(words.take(rows, axis=1), counts[rows, outcomes].astype(float))
+        units = Units(np.ascontiguousarray(words[:, rows]), counts[rows, outcomes].astype(float))
         units.words[-1] = outcomes
         return units, words[:-1]
