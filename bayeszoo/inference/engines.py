@@ -73,7 +73,7 @@ class Kernel(Engine):
     def advance(self, leg: Leg, large: LargeVariables, watch: Watch) -> Ended:
         """See `Engine.advance`."""
         step = copy.copy(self._step)
-        vars(step).update(leg.state or {})
+        step.__dict__.update(leg.state or {})
         trace, point = run_chain(step, leg.start, leg.tune, leg.draws, leg.thin, watch, large)
         return Ended(trace, point, step.name, self._state(step))
 

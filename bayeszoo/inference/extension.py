@@ -28,7 +28,7 @@ def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
         )
     # With the seed of the fit itself, a method without chains would repeat its draws.
     seed = run["seed"] if random_seed is None else generator(random_seed).integers(2**62)
-    rng = np.random.default_rng([seed, chains, done])
+    rng = np.random.default_rng([int(seed), chains, done])
     # The first run's settings keep the large variables as far apart as before.
     settings = replace(asked, draws=run["draws"], tune=run["tune"], chains=chains)
     choice = Choice.of(fit.recipe, run["method"])

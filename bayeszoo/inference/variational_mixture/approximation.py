@@ -111,7 +111,7 @@ class Approximation:
         self.rows, terms = graph.observed(), graph.given({})
         self.repeats = whole_repeats(terms.get("repeats", np.ones(1)), len(self.rows))
         shape = terms["mean"].shape[1:]
-        self.resolution = np.array(np.broadcast_to(graph.likelihood.resolution, np.prod(shape)))
+        self.resolution = np.array(np.broadcast_to(graph.likelihood.resolution, int(np.prod(shape))))
         if not labels_suffice(self.resolution.reshape(shape)):
             raise InputError(
                 "Method 'variational' can treat only one column as rounded, unless covariance="

@@ -56,7 +56,7 @@ class Ascent:
     ) -> None:
         self.priors, self._held = priors, held
         blocks, width = priors.scale.shape
-        points, order = lay_out(rows, priors.resolution, blocks, slots, weights)
+        points, order = lay_out(rows, priors.resolution, blocks, slots, weights)  # type: ignore[arg-type]
         self._points = points._replace(layout=(blocks, width))  # one compilation for all shapes
         self.rows, self.weights = rows[order], points.weight
         self.tolerance = max(1e-3, 4e-7 * len(rows), 1e-10 * self.weights.sum())  # nats

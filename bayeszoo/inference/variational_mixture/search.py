@@ -37,7 +37,7 @@ def _stages(rng: Generator, rows: Floats, weights: Floats) -> Iterator[tuple[Flo
     for size in sizes[:0:-1]:
         order = rng.permutation(len(rows))
         marks = np.floor(weights[order].cumsum() * (size / weights.sum()) + rng.random())
-        counts = np.diff(marks, prepend=0)
+        counts: Floats = np.diff(marks, prepend=0.0)
         yield rows[order[counts > 0]], counts[counts > 0], True
     yield rows, weights, True
 
@@ -52,7 +52,7 @@ def _gaps(ascent: Ascent, centre: Floats | float) -> Floats:
 def _seeded(rng: Generator, ascent: Ascent, count: int) -> State:
     """Components around rows that lie far apart, chosen as in k-means++."""
     scale, gaps = ascent.priors.scale, _gaps(ascent, 0.0)
-    seeds, distances = [], np.full(len(gaps), 1e100)
+    seeds, distances = list[Floats](), np.full(len(gaps), 1e100)
     while len(seeds) < count and (masses := distances * ascent.weights).any():
         seeds.append(gaps[rng.choice(len(gaps), p=masses / masses.sum())])
         distances = np.minimum(distances, ((gaps - seeds[-1]) ** 2).sum(1))

@@ -25,14 +25,14 @@ def _zoom(log_density: Callable[[Axes], Floats], dimensions: int, nodes: int) ->
     """Even axes that just cover a density's mass."""
     spans = np.tile(_WIDEST, (dimensions, 1))
     while dimensions:
-        axes = [np.linspace(*span, 24) for span in spans]
+        axes = [np.linspace(low, high, 24) for low, high in spans]
         values = log_density(axes).reshape([24] * dimensions)
         before, inside = np.diff(spans), np.nonzero(values >= values.max() - _DEPTH)
         for span, axis, places in zip(spans, axes, inside, strict=True):
             span[:] = axis.take([places.min() - 1, places.max() + 1], mode="clip")
         if (np.diff(spans) >= np.minimum(0.5 * before, before - 1e-9)).all():
             break
-    return [np.linspace(*span, nodes) for span in spans]
+    return [np.linspace(low, high, nodes) for low, high in spans]
 
 
 class _Learnt(NamedTuple):

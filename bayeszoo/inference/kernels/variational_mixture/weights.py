@@ -38,8 +38,8 @@ def update_weights(
     node the sticks are Beta. `expected`, from zeros, becomes the leading slots' mean log weights.
     """
     for node in range(len(nodes)):
-        log_masses[node] += log_label_prior(prior, nodes[node], counts)
-    value, rows = -log_normalise(log_masses), total(counts)
+        log_masses[node] += log_label_prior(prior, nodes[node], counts)  # type: ignore[arg-type]
+    value, rows = -log_normalise(log_masses), total(counts)  # type: ignore[arg-type]
     for node in range(len(nodes)):
         if log_masses[node] > _NEGLIGIBLE:
             set_process(prior, nodes[node])
@@ -65,4 +65,4 @@ def draw_weights(
     """`out[draw]`: log weights given that draw of (alpha, discount)."""
     for draw in range(len(out)):
         set_process(prior, process[draw])
-        break_sticks(rng, prior, counts, 0, 0.0, out[draw])
+        break_sticks(rng, prior, counts, 0, 0.0, out[draw])  # type: ignore[arg-type]
