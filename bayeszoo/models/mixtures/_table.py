@@ -17,13 +17,15 @@ MAX_SLOTS = 2_000
 type Resolution = float | Mapping[str, float] | None
 
 
-def rounding_step(values: np.ndarray) -> float:
+def rounding_step(values: np.ndarray, repeats: np.ndarray | None = None) -> float:
     """The step of the grid that `values` lie on, if it is coarse enough to matter; else 0.
 
     Under the default prior a spike on m tied values outweighs a smooth component once
     m (step / sd)^2 passes about 7. Well below that, rounding changes nothing but the run time.
     """
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    known = ~np.isnan(values)
+    distinct, place = np.unique(values[known], return_inverse=True)
+    counts = np.bincount(place, None if repeats is None else repeats[known])
     tied = distinct[counts >= max(2, counts.max() / 100)]
     if len(tied) < 2:
         return 0.0
@@ -31,7 +33,8 @@ def rounding_step(values: np.ndarray) -> float:
     step = float(f"{np.ptp(tied) / np.rint(np.ptp(tied) / step):.12g}")
     steps = (distinct - tied[0]) / step
     on_grid = counts[np.abs(steps - np.rint(steps)) < 0.01].sum() >= 0.99 * counts.sum()
-    return step if on_grid and counts.max() * step**2 > 2 * np.nanvar(values) else 0.0
+    variance = np.average((distinct - np.average(distinct, weights=counts)) ** 2, weights=counts)
+    return step if on_grid and counts.max() * step**2 > 2 * variance else 0.0
 
 
 def rounding_steps(table: pd.DataFrame, resolution: Resolution) -> dict[Any, float]:
