@@ -152,7 +152,9 @@ def test_series_match_the_plain_sum(spread):
     rng = np.random.default_rng(0)
     log_weights, coefs = np.log(rng.dirichlet(np.full(12, 0.3))), rng.normal(0, spread, (12, 1))
     x = np.r_[rng.normal(0, 2 * spread, 20_000), (coefs + coefs.T).ravel() / 2 + 0.01]
-    rows = density.Rows(x, np.zeros(len(x), int), np.zeros(1, int), np.ones((1, 1)))
+    rows = density.Rows(
+        x, np.ones(len(x)), np.zeros(len(x), int), np.zeros(1, int), np.ones((1, 1))
+    )
     plain = special.logsumexp(log_weights[:, None] + stats.norm.logpdf(x, coefs, 0.7), axis=0)
     ours = density.log_densities(
         rows, np.zeros((1, 1)), log_weights[None], coefs[None], np.array([0.7])

@@ -33,15 +33,33 @@ def _clock_fields(cells: pd.Series) -> np.ndarray | None:
         return np.column_stack([np.zeros((len(cells), 3)), cells.dt.total_seconds()])
     if types.is_numeric_dtype(cells):
         return None
-    text = cells.astype("str").str.strip()
+    rows, distinct = pd.factorize(cells.astype("str"), use_na_sentinel=False)
+    text = pd.Series(distinct).str.strip()
     if not text.str.contains(":", regex=False).any():
         return None
     fields = text.str.replace(r"(?<=\d),(?=\d)", ".", regex=True).str.extract(_CLOCK).astype(float)
-    if (unread := fields[3].isna() & cells.notna() & ~text.str.lower().isin(MISSING)).any():
+    odd = (fields[3].isna() & ~text.str.lower().isin(MISSING)).to_numpy()
+    if (unread := odd[rows] & cells.notna()).any():
         raise InputError(
             f"Column {cells.name!r} must hold times like 3:41:07, but {first_row(unread, cells)}."
         )
-    return fields.fillna({0: 0}).to_numpy()
+    return fields.fillna({0: 0}).to_numpy()[rows]
+
+
+def _seconds(fields: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(fields[:, 3]), np.nan, np.nan_to_num(fields) @ [86_400, 3600, 60, 1])
+
+
+def precedents(cells: pd.Series) -> pd.Series:
+    """The shortest and the longest of the times that are typed in full.
+
+    Beside those of a whole column, any part of it is read as it would be within the whole.
+    """
+    fields = _clock_fields(cells)
+    if fields is None or not len(full := np.flatnonzero(~np.isnan(fields[:, 1] + fields[:, 3]))):
+        return cells.iloc[:0]
+    seconds = _seconds(fields[full])
+    return cells.iloc[full[[seconds.argmin(), seconds.argmax()]]]
 
 
 def durations(table: pd.DataFrame, names: Sequence[Hashable]) -> Durations:
@@ -58,10 +76,7 @@ def durations(table: pd.DataFrame, names: Sequence[Hashable]) -> Durations:
             f"Column {name!r} holds plain numbers, but {next(iter(typed))!r} holds times like "
             "3:41:07; write them alike."
         )
-    seconds = {
-        name: np.where(np.isnan(f[:, 3]), np.nan, np.nan_to_num(f) @ [86_400, 3600, 60, 1])
-        for name, f in typed.items()
-    }
+    seconds = {name: _seconds(fields) for name, fields in typed.items()}
     in_full = np.concatenate([seconds[name][~np.isnan(f[:, 1])] for name, f in typed.items()])
     # Times without their hours occur only in a field that straddles the first hour.
     longest = np.nanmax(in_full) if (in_full < 2 * 3600).any() else np.inf

@@ -13,12 +13,12 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 class ShiftedMixtureRV(SymbolicRandomVariable):
     name = "shifted_mixture"
-    extended_signature = "[rng],[size],(k),(k),(),(),(k,m),(m),()->[rng],()"
+    extended_signature = "[rng],[size],(k),(k),(),(),(k,m),(m),(),()->[rng],()"
     _print_name = ("ShiftedMixture", "\\operatorname{ShiftedMixture}")
 
     @classmethod
     def rv_op(cls, *parameters: Tensor, size: Any = None, rng: Any = None) -> Any:
-        weights, mu, sigma, shift, drift, basis, log = parameters
+        weights, mu, sigma, shift, drift, basis, log, _ = parameters
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         shape = size if isinstance(size, Tensor) else shift.shape
         state, label = pt.random.categorical(weights, size=shape, rng=rng, return_next_rng=True)
@@ -43,6 +43,9 @@ class ShiftedMixture(Continuous):
         Shaped (component, term) and (row, term), or left out.
     log
         Whether it is the row's logarithm that follows the mixture.
+    repeats
+        How many individuals each row stands for; its log density counts so often. A draw is of
+        one individual for each row.
     """
 
     rv_type = ShiftedMixtureRV
@@ -59,6 +62,7 @@ class ShiftedMixture(Continuous):
         drift: Any = None,
         basis: Any = None,
         log: bool = False,
+        repeats: Any = 1,
         **kwargs: Any,
     ) -> Tensor:
         if (drift is None) != (basis is None):
@@ -70,21 +74,22 @@ class ShiftedMixture(Continuous):
             if pt.as_tensor(value).ndim != rank:
                 raise ValueError(f"ShiftedMixture's `{name}` must have {rank} dimensions.")
         given = [pt.as_tensor(value) for value in (weights, mu, sigma, shift, drift, basis)]
-        return super().dist([*given, pt.constant(np.int8(log))], **kwargs)
+        repeats = pt.as_tensor(repeats).astype("float64")
+        return super().dist([*given, pt.constant(np.int8(log)), repeats], **kwargs)
 
     def support_point(rv: Tensor, _size: Any, *parameters: Tensor) -> Tensor:
-        weights, mu, _, shift, _, _, log = parameters
+        weights, mu, _, shift, _, _, log, _ = parameters
         centre = pt.zeros_like(rv) + shift + weights @ mu
         return pt.exp(centre) if log.data else centre
 
     def logp(value: Tensor, *parameters: Tensor) -> Tensor:
-        weights, mu, sigma, shift, drift, basis, log = parameters
+        weights, mu, sigma, shift, drift, basis, log, repeats = parameters
         x = pt.log(value) if log.data else value
         z = ((x - shift)[..., None] - mu - basis @ drift.T) / sigma
         logp = pt.logsumexp(pt.log(weights) - 0.5 * z**2, axis=-1)
         logp -= pt.log(sigma) + 0.5 * np.log(2 * np.pi)
         return check_parameters(
-            pt.switch(value > 0, logp - x, -np.inf) if log.data else logp,
+            repeats * (pt.switch(value > 0, logp - x, -np.inf) if log.data else logp),
             sigma > 0,
             weights >= 0,
             pt.isclose(weights.sum(), 1),

@@ -10,7 +10,10 @@ import bayeszoo as bz
 from bayeszoo.distributions import ShiftedMixture, Sticks, stick_weights
 from bayeszoo.inference.graph import over_draws
 from bayeszoo.inference.kernels.shifted import chain, component_moves
+from bayeszoo.inference.starts import initial_point
+from bayeszoo.inference.steps import shifted_graph, shifted_screen
 from bayeszoo.inference.steps.forms import parameters
+from tests.proof import harness
 from tests.proof.harness import LIMIT, joint_test, z_between
 
 SIZES = [500, pytest.param(10_000, marks=pytest.mark.slow)]
@@ -25,6 +28,7 @@ def addp(rows=12, genders="MF", **options):
             "age": np.resize([20, 21, 24, 21, 22], rows),
             "sex": np.resize(list(genders), rows),
             "race": np.resize(list("aab"), rows),
+            "count": np.resize([4, 1, 1, 1], rows),
         }
     )
     columns = {"outcome": "time", "age": "age", "gender": "sex", "group": "race"}
@@ -66,7 +70,7 @@ def statistics_of(model):
     def statistics(draws, data):
         count = len(data)
         given = {model[name]: value for name, value in draws.items()}
-        w, mu, sigma, shift, drift, basis, log = over_draws(parameters(model["x"]), given, count)
+        w, mu, sigma, shift, drift, basis, log, _ = over_draws(parameters(model["x"]), given, count)
         means = (
             mu[:, None] + shift[..., None] + basis.reshape(count, -1, drift.shape[-1]) @ drift.mT
         )
@@ -169,6 +173,81 @@ def test_harness_catches_a_planted_error(prove, monkeypatch):
     monkeypatch.setattr(chain, "run_effects", wrong)
     with pytest.raises(AssertionError, match="shifted"):
         prove(addp(), 500)
+
+
+@pytest.fixture
+def weighted(monkeypatch):
+    """A graph whose first row counts four times, with draws from its joint law by rejection."""
+    least, joint_draws = 2.0, harness.joint_draws
+
+    def kept_draws(model, count, rng):
+        draws = joint_draws(model, 9 * count, rng)
+        named = harness.constrained(model, draws)
+        z = draws["x"][:, :1] - named["mu"] - named["curves"][:, 0, :1]
+        sigma = named["sigma"][:, None]
+        density = (named["weights"] * np.exp(-0.5 * (z / sigma) ** 2) * least / sigma).sum(1)
+        kept = np.flatnonzero(rng.random(len(z)) < density**3)[:count]
+        assert len(kept) == count
+        return {name: values[kept] for name, values in draws.items()}
+
+    monkeypatch.setattr(harness, "joint_draws", kept_draws)
+    priors = {"sigma": f"Uniform({least}, 2.6)"}
+    return addp(4, gender=None, group=None, weights="count", priors=priors)
+
+
+@pytest.mark.slow
+def test_weighted_rows(weighted, prove):
+    assert min(prove(weighted, 1000).values()) > 0.3
+
+
+@pytest.mark.slow
+def test_harness_catches_ignored_weights(weighted, prove, monkeypatch):
+    monkeypatch.setattr(shifted_graph, "whole_repeats", lambda repeats, rows: np.ones(rows))
+    with pytest.raises(AssertionError, match="shifted"):
+        prove(weighted, 500)
+
+
+@pytest.mark.parametrize("options", [{}, {"speed_dependent": True, "scale": "log"}])
+def test_weighted_rows_are_their_copies_to_the_graph_and_the_step(options):
+    table = bz.datasets.marathon(60).assign(count=np.resize([1, 12, 3, 1, 40], 60))
+    columns = {"outcome": "seconds", "age": "age", "gender": "gender", "group": "year"} | options
+    models = [
+        bz.build("addp", table, weights="count", **columns),
+        bz.build("addp", table.loc[table.index.repeat(table["count"])], **columns),
+    ]
+    logps = [m.compile_logp(mode="FAST_COMPILE")(initial_point(m)) for m in models]
+    assert logps[0] == pytest.approx(logps[1], rel=1e-12)
+    ends = []
+    for model in models:
+        (step,), rng = bz.steps_for(model), np.random.default_rng(1)
+        step.setup_chain(rng, 0, 0)
+        point = initial_point(model)
+        step.start(step.graph.decode(point | step.disperse(point, 1, rng)), first=True)
+        step._chain._chain.work = QUICK  # long trajectories would magnify the rounding
+        ends.append(step.advance(6, 1))
+    for role, values in ends[0].items():
+        assert np.ptp(values, axis=0).any() or role.startswith(("length", "amplitude")), role
+        assert values == pytest.approx(ends[1][role], rel=1e-5, abs=1e-8), role
+
+
+@pytest.fixture
+def crude_stand_ins(monkeypatch):
+    """Two rows for each stratum's fifteen, however those lie."""
+    for name, value in {"MANY": 0, "WIDTH": 1e4}.items():
+        monkeypatch.setattr(shifted_screen, name, value)
+    return addp(60, gender=None, group=None, priors={"variance": "InverseGamma(3, 3)"})
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
+def test_exact_correction_of_the_stand_ins(count, crude_stand_ins, prove):
+    assert min(prove(crude_stand_ins, count).values()) > 0.2
+
+
+@pytest.mark.slow
+def test_harness_catches_uncorrected_stand_ins(crude_stand_ins, prove, monkeypatch):
+    monkeypatch.setattr(shifted_screen, "accept", lambda rng, log_ratio: True)
+    with pytest.raises(AssertionError, match="shifted"):
+        prove(crude_stand_ins, 300)
 
 
 @pytest.mark.filterwarnings("ignore:.*diverged")

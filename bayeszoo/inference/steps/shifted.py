@@ -8,13 +8,14 @@ from pytensor.graph.basic import Variable
 
 from bayeszoo.distributions import ShiftedMixture
 from bayeszoo.inference.graph import Point
-from bayeszoo.inference.kernels.shifted.chain import Chain, Problem, State, draws_needed
+from bayeszoo.inference.kernels.shifted.chain import Problem, State, draws_needed, mean_and_sd
 from bayeszoo.inference.kernels.shifted.effects import EffectPrior
 from bayeszoo.inference.kernels.shifted.state import SIGMA, SPREAD, CoefPrior, Components
 from bayeszoo.inference.kernels.shifted.strata import lay_out
 from bayeszoo.inference.steps.forms import follows
 from bayeszoo.inference.steps.likelihood_step import LikelihoodStep
 from bayeszoo.inference.steps.shifted_graph import ShiftedGraph
+from bayeszoo.inference.steps.shifted_screen import ScreenedChain
 from bayeszoo.inference.steps.stick_reading import stick_roles
 
 _HYPERS = ("amplitude", "length")
@@ -27,7 +28,7 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
 
     def __init__(self, vars: list[Any], *, graph: ShiftedGraph, model: pm.Model) -> None:
         super().__init__(vars, graph=graph, model=model)
-        self.default_draws, self.default_tune_steps = draws_needed(self.observed.size)
+        self.default_draws, self.default_tune_steps = draws_needed(self.terms["repeats"].sum())
 
     @classmethod
     def reading(cls, model: pm.Model, rv: Variable, point: Point) -> ShiftedGraph | None:
@@ -97,8 +98,9 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
             offset = offset + factor * centre[element]
             effects.append((element, factor, len(centre)))
         basis = terms["basis"][..., : None if self._drifts else 0]
+        rows = self._values, terms["repeats"], terms["stratum"]
         return Problem(
-            *lay_out(self._values, terms["stratum"], offset, basis, coef_prior.free, effects),
+            *lay_out(*rows, offset, basis, coef_prior.free, effects),
             graph.sticks(terms),
             coef_prior,
             self._effect_prior(int(coef_prior.free.sum())),
@@ -137,22 +139,24 @@ class ShiftedStep(LikelihoodStep[ShiftedGraph]):
     def dispersed(self, decoded: Point, chain: int, rng: np.random.Generator) -> Point:
         """Even chains start with one wide component, and odd chains with many narrow ones."""
         values, slots, many = self._values, self.terms["mu"].size, chain % 2 == 1
-        mu = rng.choice(values, slots)
-        mu[0] = mu[0] if many else values.mean()
+        ends = self.terms["repeats"].cumsum()
+        mean, sd = mean_and_sd(values, self.terms["repeats"])
+        mu = values[np.searchsorted(ends, rng.integers(int(ends[-1]), size=slots), "right")]
+        mu[0] = mu[0] if many else mean
         log_weights = -np.arange(slots) * (0.3 if many else 3.0)
         return {
             "weights": log_weights - np.logaddexp.reduce(log_weights),
             "mu": mu,
             "drift": np.zeros(self.terms["drift"].shape),
-            "sigma": values.std() * (0.25 if many else 1.0),
+            "sigma": sd * (0.25 if many else 1.0),
         } | {role: 0 * value for role, value in decoded.items() if role.startswith("effect ")}
 
     def start(self, decoded: Point, first: bool) -> None:
         """See `LikelihoodStep.start`."""
         if first:
-            self._chain = Chain(self.rng, self._problem(), self._state(decoded))
+            self._chain = ScreenedChain(self.rng, self._problem(), self._state(decoded))
         else:
-            self._chain.problem, self._chain.state = self._problem(), self._state(decoded)
+            self._chain.move_to(self._problem(), self._state(decoded))
 
     def advance(self, draws: int, thin: int) -> Point:
         """See `LikelihoodStep.advance`."""

@@ -12,6 +12,7 @@ from bayeszoo.inference.graph import Point, parents, point_function
 from bayeszoo.inference.kernels.shifted.strata import number_alike
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.claims import ARITHMETIC, computed_by
+from bayeszoo.inference.steps.likelihood_step import whole_repeats
 from bayeszoo.inference.steps.reading import Offer, Part, close, parts
 from bayeszoo.inference.steps.stick_reading import StickReading
 
@@ -27,7 +28,7 @@ class ShiftedGraph(StickReading):
 
     def describe(self) -> None:
         """See `Reading.describe`."""
-        weights, mu, sigma, shift, drift, basis, log = parts(self.rv)
+        weights, mu, sigma, shift, drift, basis, log, repeats = parts(self.rv)
         self.log = bool(log.value.data)
         self.weights(weights)
         self.positive("sigma", sigma)
@@ -35,8 +36,8 @@ class ShiftedGraph(StickReading):
         if (rv := self.normal("drift", drift)) is not None:
             self._scale("spread", parts(rv)[1], under="drift")
         # Terms by row are kept apart, since judging a claim evaluates all the others many times.
-        self._by_row = {"shift": shift.value, "basis": basis.value}
-        self._shift, self._basis = (
+        self._by_row = {"shift": shift.value, "basis": basis.value, "repeats": repeats.value}
+        self._shift, self._basis, self._repeats = (
             point_function(self.model, {n: v}) for n, v in self._by_row.items()
         )
         for rv in filter(parents(self.model, shift.value).__contains__, self.model.free_RVs):
@@ -99,8 +100,8 @@ class ShiftedGraph(StickReading):
         return super().self_contained and parents(self.model, *self._by_row.values()) <= claimed
 
     def given(self, point: Point) -> Point:
-        """Also each row's stratum, and by stratum the basis, the shift with the claimed effects at
-        0, and each effect's element and factor.
+        """Also each row's stratum and repeats, and by stratum the basis, the shift with the claimed
+        effects at 0, and each effect's element and factor.
         """
         held, rows = self.held(point), self.observed().size
         by_row = self._shift(held)
@@ -110,4 +111,5 @@ class ShiftedGraph(StickReading):
         basis = np.broadcast_to(basis, (rows, basis.shape[-1]))
         stratum, examples = number_alike([*basis.T, *by_row.values()], rows)
         by_stratum = {name: np.broadcast_to(v, rows)[examples] for name, v in by_row.items()}
-        return super().given(point) | by_stratum | {"basis": basis[examples], "stratum": stratum}
+        own = {"stratum": stratum, "repeats": whole_repeats(self._repeats(held)["repeats"], rows)}
+        return super().given(point) | by_stratum | {"basis": basis[examples]} | own

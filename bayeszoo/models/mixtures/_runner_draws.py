@@ -49,14 +49,15 @@ class RunnerDraws:
     def of(cls, model: pm.Model, posterior: xr.Dataset) -> Self:
         """Read the graph, so that it does not matter which variables were fixed."""
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
-        weights, mu, sigma, _, drift, _, log = parameters(model["x"])
+        weights, mu, sigma, _, drift, _, log, _ = parameters(model["x"])
         named = [model[name] for name in ("curves", "rho") if name in model.named_vars]
         weights, mu, sigma, drift, curves, *rho = over_draws(
             [weights, mu, sigma, drift, *named], named_draws(model, posterior), count
         )
         races, coefs, features = np.zeros((count, 1)), mu[..., None], np.ones((1, 1))
         if rho:
-            rows = np.bincount(model["group_index"].get_value(), minlength=rho[0].shape[1])
+            repeats = model["repeats"].get_value() if "repeats" in model.named_vars else None
+            rows = np.bincount(model["group_index"].get_value(), repeats, rho[0].shape[1])
             races = np.column_stack([rho[0], rho[0] @ rows / rows.sum()])
         if "basis" in model.named_vars:
             coefs = np.concatenate([coefs, drift], axis=-1)
@@ -97,11 +98,13 @@ class RunnerDraws:
         own = self.features[self._classes(strata)] @ self.coefs.mT
         return own + self.shifts(strata)[..., None]
 
-    def _rows(self, times: np.ndarray, strata: Strata) -> tuple[density.Rows, Strata]:
+    def _rows(
+        self, times: np.ndarray, strata: Strata, repeats: Any = 1
+    ) -> tuple[density.Rows, Strata]:
         stratum, examples = number_alike(strata, len(times))
         distinct = Strata(*(np.broadcast_to(part, len(times))[examples] for part in strata))
-        values = np.array(self.modelled(times))
-        return density.Rows(values, stratum, self._classes(distinct), self.features), distinct
+        by_row = np.array(self.modelled(times)), np.full(len(times), repeats, float), stratum
+        return density.Rows(*by_row, self._classes(distinct), self.features), distinct
 
     def _log_weights(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -115,17 +118,25 @@ class RunnerDraws:
             density.log_densities(rows, self.shifts(distinct), *mixtures) - self.log * rows.values
         )
 
+    def log_likelihoods(self, times: np.ndarray, strata: Strata, repeats: np.ndarray) -> np.ndarray:
+        """By draw, of all the rows."""
+        rows, distinct = self._rows(times, strata, repeats)
+        draws = zip(self.shifts(distinct), self._log_weights(), self.coefs, self.sigma, strict=True)
+        fits = np.array([density.log_likelihood(rows, *draw) for draw in draws])
+        return fits - self.log * (repeats * rows.values).sum()
+
     def order(self, times: np.ndarray, strata: Strata) -> np.ndarray:
         """An order in which neighbouring rows have like residuals."""
         residuals = self.modelled(times) - self.spaced(1).shifts(strata)[0]
         return np.lexsort((residuals, self._classes(strata)))
 
     def counts(
-        self, rng: np.random.Generator, times: np.ndarray, strata: Strata
+        self, rng: np.random.Generator, times: np.ndarray, strata: Strata, repeats: np.ndarray
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Under each draw, the rows in each slot and the log likelihood, from a fine quadrature."""
-        rows, distinct = self._rows(times, strata)
-        constant = 0.5 * np.log(2 * np.pi) * len(times) + self.log * rows.values.sum()
+        rows, distinct = self._rows(times, strata, repeats)
+        constant = 0.5 * np.log(2 * np.pi) * repeats.sum()
+        constant += self.log * (repeats * rows.values).sum()
         for draw, mixture in enumerate(
             zip(self._log_weights(), self.coefs, self.sigma, strict=True)
         ):

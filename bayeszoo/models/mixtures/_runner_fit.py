@@ -17,7 +17,7 @@ from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.result import Fit, Pointwise, stored
 from bayeszoo.inference.units import BLOCK_CELLS, check_size
 from bayeszoo.models.mixtures._runner_draws import AVERAGE, RunnerDraws, Strata
-from bayeszoo.models.mixtures._runners import places_in, times
+from bayeszoo.models.mixtures._runners import places_in, quantiles, repeats, times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +36,15 @@ class RunnerFit(Fit):
     def draws(self) -> RunnerDraws:
         """The posterior as arrays."""
         return RunnerDraws.of(self.model, self.idata["posterior"].to_dataset())
+
+    @cached_property
+    def repeats(self) -> np.ndarray:
+        """How many runners each row of `data` stands for."""
+        return repeats(self.data, self.options["weights"])
+
+    @cached_property
+    def _median_age(self) -> int:
+        return int(quantiles(self.strata(self.data).age, self.repeats, 0.5))
 
     def levels(self, role: str) -> np.ndarray:
         """The modelled values of "age", "gender" or "group"."""
@@ -88,6 +97,7 @@ class RunnerFit(Fit):
         places = self.strata(rows, race=True)._asdict()
         values = {f"{role}_index": place.astype(np.int32) for role, place in places.items()}
         values["outcome"] = self.times(rows) if outcomes else np.ones(len(rows))
+        values["repeats"] = np.ones(len(rows))
         return {name: value for name, value in values.items() if name in self.model.named_vars}
 
     def pointwise(self, posterior: xr.Dataset, rows: pd.DataFrame | None) -> Pointwise:
@@ -104,8 +114,8 @@ class RunnerFit(Fit):
 
     def truncation(self) -> Truncation | None:
         """See `Truncation.of_sticks`. One component is a model of its own, not a truncation."""
-        weights = self.draws.weights
-        return Truncation.of_sticks(weights, len(self.data)) if weights.shape[1] > 1 else None
+        weights, runners = self.draws.weights, int(self.repeats.sum())
+        return Truncation.of_sticks(weights, runners) if weights.shape[1] > 1 else None
 
     @stored
     def quantities(self) -> xr.Dataset:
@@ -115,9 +125,10 @@ class RunnerFit(Fit):
         """
         draws, posterior = self.draws, self.idata["posterior"]
         values, strata = self.times(self.data), self.strata(self.data)
-        counts, fits = map(np.array, zip(*draws.counts(self._rng(0), values, strata), strict=True))
-        judged = {"age": np.unique(np.quantile(strata.age, _JUDGED_AGES, method="nearest"))}
-        typical = Strata(int(np.median(strata.age)))
+        tallies = draws.counts(self._rng(0), values, strata, self.repeats)
+        counts, fits = map(np.array, zip(*tallies, strict=True))
+        judged = {"age": np.unique(quantiles(strata.age, self.repeats, _JUDGED_AGES, nearest=True))}
+        typical = Strata(self._median_age)
         probes = np.array([draws.spaced(20).quantile(q, typical).mean() for q in _QUANTILES])
         densities = np.exp(draws.log_density(probes, typical))
         found = {
@@ -171,7 +182,7 @@ class RunnerFit(Fit):
 
         On the log scale this is for the median runner of the first gender and the median age.
         """
-        groups, age = self.levels("group"), int(np.median(self.strata(self.data).age))
+        groups, age = self.levels("group"), self._median_age
         medians = self.draws.quantile(0.5, Strata(age, 0, np.r_[: len(groups), AVERAGE]))
         return self._by_draw(medians[:, :-1] - medians[:, -1:], group=groups).rename("race_effect")
 

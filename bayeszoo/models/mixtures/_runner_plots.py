@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator, MultipleLocator
 from bayeszoo.errors import InputError
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.models.mixtures._runner_draws import AVERAGE, Strata
+from bayeszoo.models.mixtures._runners import quantiles
 from bayeszoo.style import PALETTE, canvas, figure_of
 
 if TYPE_CHECKING:
@@ -56,8 +57,12 @@ def ages(fit: "RunnerFit", ax: Axes | None) -> Figure:
     draws, strata = fit.draws, fit.strata(fit.data)
     races = draws.races.mean(0)
     values = draws.modelled(fit.times(fit.data)) - races[strata.group] + races[AVERAGE]
-    cells = pd.Series(draws.as_times(values)).groupby([strata.gender, strata.age])
-    medians, sizes = cells.median(), cells.size()
+    times, cells = (
+        draws.as_times(values),
+        pd.Series(fit.repeats).groupby([strata.gender, strata.age]),
+    )
+    medians = cells.apply(lambda own: quantiles(times[own.index], own.to_numpy(), 0.5))
+    sizes = cells.sum()
     gender, age = (medians.index.get_level_values(i) for i in range(2))
     with canvas(ax) as axes:
         ax, area = axes[0, 0], 30 * np.sqrt(sizes / sizes.max())
@@ -131,17 +136,22 @@ def density(
         chosen &= getattr(strata, role) == getattr(target, role)
     if not chosen.any():
         raise InputError(f"No fitted row has {asked}, so there is no histogram to draw.")
-    values = fit.times(fit.data)[chosen]
-    distinct, counts = np.unique(np.array(strata.take(chosen)), axis=1, return_counts=True)
+    values, repeats = fit.times(fit.data)[chosen], fit.repeats[chosen]
+    distinct, places = np.unique(np.array(strata.take(chosen)), axis=1, return_inverse=True)
+    counts = np.bincount(places, repeats)
     draws = fit.draws.spaced(int(np.clip(40_000 // len(counts), 40, 400)))
-    ends = np.quantile(draws.modelled(values), [0, 0.999]) + draws.sigma.mean() * np.array([-1, 1])
+    ends = quantiles(draws.modelled(values), repeats, [0, 0.999])
+    ends += draws.sigma.mean() * np.array([-1, 1])
     grid = draws.as_times(np.linspace(ends[0], ends[1], 200))
     present, shares = Strata(*distinct), counts / counts.sum()
     at = (draws.log_density(np.full(len(shares), x), present) for x in grid)
     curves = np.column_stack([np.exp(log_density) @ shares for log_density in at])
+    edges = np.linspace(grid[0], grid[-1], 1 + int(np.clip(2 * counts.sum() ** 0.5, 10, 120)))
+    if width := fit.reduction.get("width"):  # a bar that split cells would miscount them
+        edges = draws.as_times(width * np.unique(np.rint(draws.modelled(edges) / width)))
     with canvas(ax) as axes:
-        ax, bins = axes[0, 0], int(np.clip(2 * len(values) ** 0.5, 10, 120))
-        ax.hist(values, bins, (grid[0], grid[-1]), density=True, color="0.87", label="data")
+        ax = axes[0, 0]
+        ax.hist(values, edges.tolist(), weights=repeats, density=True, color="0.87", label="data")
         ax.fill_between(
             grid, *np.quantile(curves, BAND, axis=0), color="0.3", alpha=0.3, lw=0, label="89% band"
         )

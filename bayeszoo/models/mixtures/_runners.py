@@ -15,7 +15,7 @@ from bayeszoo.errors import InputError, check_count
 from bayeszoo.models.mixtures._table import MAX_SLOTS, rounding_step
 from bayeszoo.registry import Options
 
-MAX_ROWS = 5_000_000
+MAX_ROWS, MAX_RUNNERS = 5_000_000, 1_000_000_000
 LIMITS = {"age": 150, "gender": 4, "group": 300}
 """The most levels of each. A move of the effects costs the cube of their total."""
 
@@ -35,6 +35,29 @@ def times(table: pd.DataFrame, name: Hashable, signed: bool) -> Durations:
     return Durations(values, clock)
 
 
+def repeats(table: pd.DataFrame, weights: Hashable | None) -> np.ndarray:
+    """How many runners each row stands for."""
+    if weights is None:
+        return np.ones(len(table))
+    counts = complete_numbers(table, weights)
+    if (wrong := (counts < 1) | (counts % 1 != 0)).any():
+        raise InputError(
+            f"Column {weights!r} must hold counts, which are whole and at least 1, but "
+            f"{first_row(wrong, column(table, weights))}."
+        )
+    return counts
+
+
+def quantiles(values: np.ndarray, counts: np.ndarray, shares: Any, nearest: bool = False) -> Any:
+    """What `np.quantile` would give if each value were repeated `counts` times."""
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    at = (ends[-1] - 1) * np.asarray(shares)
+    at = np.rint(at) if nearest else at
+    below, above = values[order[np.searchsorted(ends, [np.floor(at), np.ceil(at)], "right")]]
+    return below if nearest else below + (above - below) * (at % 1)
+
+
 def places_in(table: pd.DataFrame, role: str, options: Options) -> np.ndarray:
     """Each row's place among the model's ages, genders or groups, as `role` says."""
     name, known = options[role], options[f"{role}s"]
@@ -52,12 +75,16 @@ def places_in(table: pd.DataFrame, role: str, options: Options) -> np.ndarray:
     return found
 
 
-def _check_ages(cells: pd.Series) -> None:
-    """In a column of ages in years, a code for 'unknown' would pass for a runner."""
-    words = set(re.findall("[a-z]+", folded(cells.name)))
+def check_ages(table: pd.DataFrame, name: Hashable, youngest: float) -> None:
+    """In a column of ages in years, a code for 'unknown' would pass for a runner.
+
+    `youngest` is the whole table's least age above 0.
+    """
+    words = set(re.findall("[a-z]+", folded(name)))
     if "age" not in words or words & {"days", "weeks", "months"}:
         return
-    lone_zero = (cells == 0) & (cells[cells > 0].min() > 5)
+    cells = pd.Series(complete_numbers(table, name), table.index, name=name)
+    lone_zero = (cells == 0) & (youngest > 5)
     if (odd := ~cells.between(0, 120) | lone_zero).any():
         raise InputError(
             f"Column {cells.name!r} must hold ages, but {first_row(odd, cells)}, which looks like "
@@ -65,10 +92,16 @@ def _check_ages(cells: pd.Series) -> None:
         )
 
 
-def _check_outliers(values: np.ndarray, cells: pd.Series) -> None:
+def tame_range(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The bounds for `check_outliers`."""
+    low, middle, high = quantiles(values, counts, [0.05, 0.5, 0.95])
+    reach = _WILD * (high - low) or np.inf
+    return middle - reach, middle + reach
+
+
+def check_outliers(values: np.ndarray, cells: pd.Series, low: float, high: float) -> None:
     """A code such as 99:59:59 would widen every component, since they share one width."""
-    low, middle, high = np.quantile(values, [0.05, 0.5, 0.95])
-    if high > low and (wild := np.abs(values - middle) > _WILD * (high - low)).any():
+    if (wild := (values < low) | (values > high)).any():
         raise InputError(
             f"In column {cells.name!r}, {first_row(wild, cells)}, so far from the other times that "
             "it would distort the fit; correct or drop it, pass scale='log' for a long tail, or "
@@ -76,9 +109,13 @@ def _check_outliers(values: np.ndarray, cells: pd.Series) -> None:
         )
 
 
-def _fastest_first(table: pd.DataFrame, gender: Hashable, outcome: Hashable) -> list[Any]:
+def _fastest_first(genders: pd.Series, values: np.ndarray, counts: np.ndarray) -> list[Any]:
     """The first is the reference, so it must be common; being the fastest makes gaps positive."""
-    found = table.groupby(gender)[outcome].agg(["size", "median"])
+    masks = {gender: (genders == gender).to_numpy() for gender in genders.cat.categories}
+    sizes = [
+        (counts[own].sum(), quantiles(values[own], counts[own], 0.5)) for own in masks.values()
+    ]
+    found = pd.DataFrame(sizes, list(masks), ["size", "median"])
     found["rare"] = found["size"] < found["size"].max() / 10
     return found.sort_values(["rare", "median"]).index.tolist()
 
@@ -110,70 +147,105 @@ def _labels(table: pd.DataFrame, role: str, options: Options) -> list[Any]:
     ]
 
 
-def _default_truncation(rows: int) -> int:
+def _default_truncation(rows: float) -> int:
     """Equally wide components grow in number with the rows."""
     return 10 * round(min(max(3, rows**0.22), 18))
 
 
-def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
-    """The modelled columns alone, and options that list their levels."""
-    options, outcome = dict(options), options["outcome"]
+def checked_roles(options: Options) -> list[str]:
+    """Which of age, gender and group are modelled, once the options are found to agree."""
     roles = [role for role in LIMITS if options[role] is not None or role == "age"]
-    names = [outcome, *(options[role] for role in roles)]
+    names = [options[key] for key in ("outcome", *roles)]
+    names += [] if options["weights"] is None else [options["weights"]]
     if any(map(pd.api.types.is_list_like, names)) or len(set(names)) < len(names):
         raise InputError(
-            f"Options outcome, age, gender and group each need a column of their own, not {names}."
+            "Options outcome, age, gender, group and weights each need a column of their own, not "
+            f"{names}."
         )
     for role in LIMITS:
         if role not in roles and options[f"{role}s"] is not None:
             raise InputError(f"Option '{role}s' needs the option {role!r}, which names its column.")
     if options["signed"] and options["scale"] == "log":
         raise InputError("Option scale='log' needs positive values, so it rules out signed=True.")
+    if options["truncation"] is not None:
+        check_count("truncation", options["truncation"], 1, MAX_SLOTS)
+    return roles
+
+
+def check_total(runners: float) -> None:
+    """Refuse more runners than the sampler is made for."""
+    if runners > MAX_RUNNERS:
+        raise InputError(
+            f"The data stand for {runners:,.0f} rows, past addp's limit of {MAX_RUNNERS:,}."
+        )
+
+
+def _check_rounding(name: Hashable, values: np.ndarray, counts: np.ndarray) -> None:
+    if (step := rounding_step(values, counts)) and np.ptp(values) < 100 * step:
+        raise InputError(
+            f"Column {name!r} is rounded to steps of {step:g}, too coarsely for a continuous "
+            "model: its components would become spikes on the recorded values."
+        )
+
+
+def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+    """The modelled columns alone, and options that list their levels."""
+    options, outcome, roles = dict(options), options["outcome"], checked_roles(options)
     if len(data) > MAX_ROWS:
-        raise InputError(f"The data have {len(data):,} rows, past addp's limit of {MAX_ROWS:,}.")
+        raise InputError(
+            f"The data have {len(data):,} rows, past addp's limit of {MAX_ROWS:,} in memory; pass "
+            "them as a Dask DataFrame or a folder of Parquet files."
+        )
+    check_total((counts := repeats(data, options["weights"])).sum())
     if options["truncation"] is None:
-        options["truncation"] = _default_truncation(len(data))
-    check_count("truncation", options["truncation"], 1, MAX_SLOTS)
+        options["truncation"] = _default_truncation(float(counts.sum()))
 
     values, clock = times(data, outcome, options["signed"]) if len(data) else (np.zeros(0), False)
     table = measurements(pd.DataFrame({outcome: values}, data.index), [outcome])
-    if (step := rounding_step(values)) and np.ptp(values) < 100 * step:
-        raise InputError(
-            f"Column {outcome!r} is rounded to steps of {step:g}, too coarsely for a continuous "
-            "model: its components would become spikes on the recorded values."
-        )
+    _check_rounding(outcome, values, counts)
     if not options["signed"]:
-        _check_outliers(np.log(values) if options["scale"] == "log" else values, data[outcome])
+        modelled = np.log(values) if options["scale"] == "log" else values
+        check_outliers(modelled, data[outcome], *tame_range(modelled, counts))
     if options["clock"] is None:
         options["clock"] = clock or folded(outcome) in ("seconds", "secs", "sec")
-    table[options["age"]] = complete_numbers(data, options["age"])
+    table[options["age"]] = ages = complete_numbers(data, options["age"])
     if options["ages"] is None:
-        _check_ages(table[options["age"]])
+        check_ages(table, options["age"], ages.min(where=ages > 0, initial=np.inf))
     for role in roles:
         name, given = options[role], options[f"{role}s"]
-        known = (
-            _ages(table[name].to_numpy(), given) if role == "age" else _labels(data, role, options)
-        )
-        _check_levels(name, role, known)
-        options[f"{role}s"] = known
+        options[f"{role}s"] = known = known_levels(data, role, options)
         found = places_in(data, role, options)
         if role != "age":
             table[name] = pd.Categorical.from_codes(found, known)
         if role == "gender" and given is None:
-            options["genders"] = _fastest_first(table, name, outcome)
+            options["genders"] = _fastest_first(table[name], values, counts)
             table[name] = table[name].cat.reorder_categories(options["genders"])
+    if options["weights"] is not None:
+        table[options["weights"]] = counts
     return table, options
 
 
-def _check_levels(name: Hashable, role: str, known: list[Any]) -> None:
-    if len(known) > LIMITS[role]:
-        advice = "round it, for instance to whole years" if role == "age" else "merge some"
-        raise InputError(
-            f"Column {name!r} has {len(known):,} different values, past the limit of "
-            f"{LIMITS[role]} for {role!r}; {advice}."
-        )
+def known_levels(table: pd.DataFrame, role: str, options: Options) -> list[Any]:
+    """The ages, genders or groups to model."""
+    name = options[role]
+    if role == "age":
+        known = _ages(complete_numbers(table, name), options["ages"])
+    else:
+        known = _labels(table, role, options)
+    check_limit(name, role, len(known))
     if role == "age" and len(known) < 2:
         raise InputError(f"Column {name!r} has only one age, so there is no curve to fit.")
+    return known
+
+
+def check_limit(name: Hashable, role: str, count: int) -> None:
+    """Refuse too many ages, genders or groups."""
+    if count > LIMITS[role]:
+        advice = "round it, for instance to whole years" if role == "age" else "merge some"
+        raise InputError(
+            f"Column {name!r} has {count:,} different values, past the limit of "
+            f"{LIMITS[role]} for {role!r}; {advice}."
+        )
 
 
 def drift_basis(ages: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -11,15 +11,20 @@ import pytensor.tensor as pt
 from bayeszoo import datasets
 from bayeszoo.distributions import ShiftedMixture, Smooth, Sticks, stick_weights
 from bayeszoo.inference.graph import plain_labels
-from bayeszoo.models.mixtures._runner_fit import RunnerFit
-from bayeszoo.models.mixtures._runners import drift_basis, resolve
+from bayeszoo.inference.kernels.shifted.chain import mean_and_sd
+from bayeszoo.models.mixtures._runner_reduction import reduce
+from bayeszoo.models.mixtures._runners import drift_basis, repeats, resolve
+from bayeszoo.models.mixtures._weighted_runner_fit import result_for
 from bayeszoo.registry import register
 
 _EXAMPLE = {"outcome": "seconds", "age": "age", "gender": "gender", "group": "year"}
 
 
 @register(
-    result=RunnerFit, resolve=resolve, example=lambda: (datasets.load("marathon"), dict(_EXAMPLE))
+    result=result_for,
+    resolve=resolve,
+    reduce=reduce,
+    example=lambda: (datasets.load("marathon"), dict(_EXAMPLE)),
 )
 def addp(
     data: pd.DataFrame,
@@ -28,6 +33,7 @@ def addp(
     age: str,
     gender: str | None = None,
     group: str | None = None,
+    weights: str | None = None,
     speed_dependent: bool = False,
     scale: Literal["linear", "log"] = "linear",
     signed: bool = False,
@@ -56,6 +62,8 @@ def addp(
         The column of genders, if any.
     group
         The column of races or years, if any.
+    weights
+        The column of how many runners each row stands for, if any.
     speed_dependent
         Whether each component has an age curve of its own, around the common one.
     scale
@@ -76,7 +84,8 @@ def addp(
     """
     assert ages is not None and truncation is not None  # `resolve` has chosen them
     points, genders = np.asarray(ages, float), plain_labels(genders or ["all"]).tolist()
-    values = np.log(data[outcome]) if scale == "log" else data[outcome]
+    values, counts = data[outcome].to_numpy(), repeats(data, weights)
+    moments = mean_and_sd(np.log(values) if scale == "log" else values, counts)
     coords = {
         "row": plain_labels(data.index),
         "age": ages,
@@ -86,7 +95,7 @@ def addp(
         "stick": range(truncation - 1),
     }
     with pm.Model(coords=coords) as model:
-        centre, sd = pm.Data("centre", values.mean()), pm.Data("sd", values.std(ddof=0))
+        centre, sd = pm.Data("centre", moments[0]), pm.Data("sd", moments[1])
         nugget, usual_length = pm.Data("kappa", 1e-4) * sd**2, np.log(np.ptp(points) / 4)
 
         def smooth(name: str, amplitude: float, dims: tuple[str, ...]) -> pt.TensorVariable:
@@ -95,10 +104,10 @@ def addp(
             return Smooth(name, points, height, length, nugget, dims=dims)
 
         if truncation == 1:
-            weights = pm.Data("weights", np.ones(1), dims="component")
+            shares = pm.Data("weights", np.ones(1), dims="component")
         else:
             sticks = Sticks("sticks", pm.Gamma("alpha", 2, 2), dims="stick")
-            weights = pm.Deterministic("weights", stick_weights(sticks), dims="component")
+            shares = pm.Deterministic("weights", stick_weights(sticks), dims="component")
         mu = pm.Normal("mu", centre, 2 * sd, dims="component")
         sigma = pm.Deterministic("sigma", pt.sqrt(pm.InverseGamma("variance", 2, 0.1 * sd**2)))
 
@@ -117,7 +126,7 @@ def addp(
 
         own_curves = {}
         if speed_dependent:
-            terms = drift_basis(points, np.bincount(j.get_value(), minlength=len(points)))
+            terms = drift_basis(points, np.bincount(j.get_value(), counts, len(points)))
             model.add_coord("term", range(terms.shape[1]))
             spread = pm.HalfNormal("drift_sd", 0.2 * sd)
             own_curves["drift"] = pm.Normal("drift", 0, spread, dims=("component", "term"))
@@ -126,12 +135,13 @@ def addp(
         times = pm.Data("outcome", data[outcome], dims="row")
         ShiftedMixture(
             "x",
-            weights,
+            shares,
             mu,
             sigma,
             shift,
             **own_curves,
             log=scale == "log",
+            repeats=1 if weights is None else pm.Data("repeats", counts, dims="row"),
             observed=times,
             dims="row",
         )

@@ -25,6 +25,7 @@ from bayeszoo.inference.kernels.shifted.state import SIGMA, SPREAD, CoefPrior, C
 from bayeszoo.inference.kernels.sticks import StickPrior
 
 _GREEDY_CYCLES = 30
+_LONG, _LONGEST = 75.0, 1500.0  # trajectories: those of 2.5 million rows, and of a billion
 
 
 class State(NamedTuple):
@@ -33,6 +34,10 @@ class State(NamedTuple):
     components: Components
     effects: Floats
     hypers: Floats  # (block, 2)
+
+    def copy(self) -> "State":
+        """One that a chain's moves leave alone."""
+        return State(_copy(self.components), self.effects.copy(), self.hypers.copy())
 
 
 class Problem(NamedTuple):
@@ -58,18 +63,29 @@ class Work(NamedTuple):
     redraws: int  # of the effects, in a cycle
     walks: int  # of their hyperparameters, in a cycle
     steps: int  # in a walk
+    gliding: float = 0.5  # the share of trajectories, among them and the recounts
 
 
 def work_needed(rows: int) -> Work:
-    """About enough to forget half of the last draw."""
+    """About enough to forget half of the last draw.
+
+    Trajectories must lengthen with the rows; past a point they get fewer, and the cost stays.
+    """
     cycles, steps = (1, 22) if rows <= 30_000 else (2, 35)
     moves = int(min(50 + 6 * rows**0.33, 190)) // cycles
-    return Work(cycles, moves, 4 + 0.045 * math.sqrt(rows), 2, 2, steps)
+    duration = min(4 + 0.045 * math.sqrt(rows), _LONGEST)
+    return Work(cycles, moves, duration, 2, 2, steps, 0.5 * min(1, _LONG / duration))
 
 
 def draws_needed(rows: int) -> tuple[int, int]:
     """Draws and tuning steps that usually do."""
     return (500, 100) if rows <= 30_000 else (400, 50)
+
+
+def mean_and_sd(values: Floats, counts: Floats) -> tuple[float, float]:
+    """Of `values`, each taken `counts` times."""
+    mean = np.average(values, weights=counts)
+    return mean, math.sqrt(np.average((values - mean) ** 2, weights=counts))
 
 
 def _copy(components: Components) -> Components:
@@ -82,15 +98,16 @@ class Chain:
     def __init__(self, rng: Generator, problem: Problem, state: State) -> None:
         self.rng, self.problem, self.state = rng, problem, state
         rows = problem.rows
-        self.work = work_needed(len(rows.values))
-        self._width, self._fineness = 0.1 * float(rows.values.std() or 1.0), 0.9
+        self.work = work_needed(int(rows.counts.sum()))
+        self._width, self._fineness = 0.1 * (mean_and_sd(*rows[:2])[1] or 1.0), 0.9
         self._step, self._boldness, self._tuned = 0.5, 0.7, 0
         self._anchor = ridge_fit(rows, problem.design)
 
     def shares(self) -> Floats:
         """How often to try each kind of move on the components."""
         shares = np.zeros(3)
-        shares[component_moves.GLIDE], shares[component_moves.RECOUNT] = 1, 1
+        shares[component_moves.GLIDE] = 2 * self.work.gliding
+        shares[component_moves.RECOUNT] = 2 * (1 - self.work.gliding)
         shares[component_moves.STRETCH] = self.problem.coef_prior.laws[SPREAD, 0] != FIXED
         return shares
 
@@ -98,11 +115,11 @@ class Chain:
         """The floors bound the cost of refusals that no smaller step would cure."""
         return min(max(value * math.exp(2 * error / math.sqrt(4 + self._tuned)), least), most)
 
-    def _move_effects(self, tuning: bool, greedy: bool) -> float:
+    def _move_effects(self, work: Work, tuning: bool, greedy: bool) -> float:
         """Returns the log likelihood reached."""
         (rows, design, _, prior, effect_prior), (now, effects, hypers) = self.problem, self.state
         if not len(self._anchor):
-            return log_likelihood(rows, design.offset, *now[:2], now.scales[SIGMA])
+            return self.log_likelihood(rows)
         sd = prior.sd.copy()
         if prior.laws[SPREAD, 0] != FIXED:
             sd[:, 1:] = now.scales[SPREAD]
@@ -114,7 +131,7 @@ class Chain:
         together = np.append(effects, levels)
         # The anchor holds where the mixture's mean should be, which no move of the levels changes.
         mean = np.append(0 * effects, np.exp(now.log_weights) @ now.coefs[:, prior.free])
-        work, walking = self.work, effect_prior.laws[..., 0].any() and not greedy
+        walking = effect_prior.laws[..., 0].any() and not greedy
         plan = EffectPlan(
             work.redraws, self._boldness, work.walks * int(walking), work.steps, greedy
         )
@@ -131,11 +148,11 @@ class Chain:
 
     def _move_components(self, fit: float, tuning: bool, greedy: bool) -> None:
         """Run on the nodes, and let the exact likelihood accept or refuse the whole run."""
-        (rows, design, sticks, prior, _), (now, effects, _) = self.problem, self.state
+        (rows, _, sticks, prior, _), now = self.problem, self.state.components
         if tuning:
             wanted = self._fineness * now.scales[SIGMA]
             self._width = min(wanted, self._width**0.8 * wanted**0.2)
-        shift = shifts(design, np.append(effects, np.zeros(prior.free.sum())))
+        shift = self._shifts()
         # Some runs use finer bins, in case sigma has fallen since the width was tuned.
         width = self._width / (2 if not tuning and self.rng.random() < 0.1 else 1)
         nodes, proposal = summarise(rows, shift, width, len(now.coefs)), _copy(now)
@@ -158,9 +175,26 @@ class Chain:
         scouting = _GREEDY_CYCLES if tuning and not self._tuned else 0
         for cycle in range(scouting + thin * self.work.cycles):
             greedy = cycle < scouting
-            self._move_components(self._move_effects(tuning, greedy), tuning, greedy)
+            self._move_components(self._move_effects(self.work, tuning, greedy), tuning, greedy)
             self._tuned += tuning and not greedy
         return self.state
+
+    def retreat(self) -> State:
+        """One step with its moves in the opposite order, which is that step's time reversal."""
+        for _ in range(self.work.cycles):
+            self._move_components(self.log_likelihood(self.problem.rows), False, False)
+            self._move_effects(self.work._replace(walks=0), False, False)
+            self._move_effects(self.work._replace(redraws=0), False, False)
+        return self.state
+
+    def _shifts(self) -> Floats:
+        levels = np.zeros(self.problem.coef_prior.free.sum())
+        return shifts(self.problem.design, np.append(self.state.effects, levels))
+
+    def log_likelihood(self, rows: Rows) -> float:
+        """Of any rows in the problem's strata, at the present state."""
+        now = self.state.components
+        return log_likelihood(rows, self._shifts(), *now[:2], now.scales[SIGMA])
 
 
 def _leverage(nodes: Nodes) -> Floats:

@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     """Values, and where they belong."""
 
     values: Floats
+    counts: Floats  # the individuals that each stands for
     stratum: Ints  # by row
     classes: Ints  # by stratum
     features: Floats  # (class, feature)
@@ -116,17 +117,20 @@ def _log_norm(cells: Cells) -> float:
 @routine
 def add_scores(cells: Cells, rows: Rows, shift: Floats, scores: Floats) -> float:
     """The log likelihood. Adds nearly its slope in each stratum's shift to `scores`."""
-    total, product, unit = 0.0, 1.0, 1 / cells.sigma
+    total, product, size, unit = 0.0, 1.0, 0.0, 1 / cells.sigma
     for i in range(len(rows.values)):
-        stratum = rows.stratum[i]
+        stratum, count = rows.stratum[i], rows.counts[i]
         x = (rows.values[i] - shift[stratum]) * unit
         height, value, slope = at(cells, rows.classes[stratum], x)
-        scores[stratum] -= slope * unit
-        total += height
-        product *= value
+        scores[stratum] -= count * slope * unit
+        size += count
+        if count == 1:
+            total, product = total + height, product * value
+        else:
+            total += count * (height + math.log(value))
         if i & 63 == 0:
             total, product = total + math.log(product), 1.0
-    return total + math.log(product) - len(rows.values) * _log_norm(cells)
+    return total + math.log(product) - size * _log_norm(cells)
 
 
 @kernel
@@ -142,7 +146,7 @@ def log_likelihood(
 def log_densities(
     rows: Rows, shifts: Floats, log_weights: Floats, coefs: Floats, sigmas: Floats
 ) -> Floats:
-    """(draw, row), from parameters with the draws along their first axis."""
+    """(draw, row), of one individual, from parameters with the draws along their first axis."""
     out = np.empty((len(sigmas), len(rows.values)))
     for draw in range(len(sigmas)):
         cells = make_cells(rows.features, log_weights[draw], coefs[draw], sigmas[draw])

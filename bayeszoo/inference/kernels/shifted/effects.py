@@ -106,10 +106,10 @@ def _gather(design: Design, scores: Floats, out: Floats) -> None:
 
 def ridge_fit(rows: Rows, design: Design) -> Floats:
     """A first anchor, from the data alone. Only the levels, if there are any, go unshrunk."""
-    residuals = rows.values - design.offset[rows.stratum]
+    residuals = rows.counts * (rows.values - design.offset[rows.stratum])
     sums = np.bincount(rows.stratum, residuals, len(design.offset))[:, None] * design.factor
     linear = np.bincount(design.element.ravel(), sums.ravel(), len(design.gram))
-    everywhere = np.diag(design.gram) == len(residuals)
+    everywhere = np.diag(design.gram) == rows.counts.sum()
     return np.linalg.solve(design.gram + np.diag(np.where(everywhere, 1e-6, 1.0)), linear)
 
 

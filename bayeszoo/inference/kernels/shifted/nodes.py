@@ -46,11 +46,11 @@ def _bin_moments(rows: Rows, shift: Floats, width: float, out: Floats) -> int:
             for column in range(_SIZE, _SIZE + 4):
                 out[b, column] = 0.0
             out[b, _CLASS], out[b, _BIN] = of_class, number
-        x -= number
-        out[b, _SIZE] += 1
-        out[b, _SIZE + 1] += x
-        out[b, _SIZE + 2] += x * x
-        out[b, _SIZE + 3] += x * x * x
+        x, count = x - number, rows.counts[i]
+        out[b, _SIZE] += count
+        out[b, _SIZE + 1] += count * x
+        out[b, _SIZE + 2] += count * x * x
+        out[b, _SIZE + 3] += count * x * x * x
     return bins
 
 

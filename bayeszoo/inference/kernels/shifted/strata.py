@@ -24,14 +24,15 @@ def number_alike(columns: Iterable[np.ndarray], rows: int) -> tuple[Ints, Ints]:
 
 def lay_out(
     values: Floats,
+    counts: Floats,
     stratum: Ints,
     offset: Floats,
     basis: Floats,
     free: np.ndarray,
     effects: Sequence[tuple[Ints, Floats, int]],
 ) -> tuple[Rows, Design]:
-    """All but `values` and `stratum` are by stratum; `effects` has each one's element, factor and
-    size. After the effects, the design has one level for each `free` feature.
+    """The first three are by row, and the rest by stratum; `effects` has each one's element, factor
+    and size. After the effects, the design has one level for each `free` feature.
     """
     strata = len(offset)
     classes, examples = number_alike(basis.T, strata)
@@ -44,8 +45,9 @@ def lay_out(
         element[:, term], size = size + own, size + elements
     places = np.indices(element.shape)[0].ravel(), element.ravel()
     matrix = sparse.csr_array((factor.ravel(), places), (strata, size))
-    gram = (matrix.T * np.bincount(stratum) @ matrix).toarray(order="C")
+    gram = (matrix.T * np.bincount(stratum, counts) @ matrix).toarray(order="C")
     # In this order neighbouring rows use the same series.
     order = np.lexsort((values, stratum))
-    rows = Rows(values[order], stratum[order], classes, features)
+    order = order[counts[order] > 0]
+    rows = Rows(values[order], counts[order], stratum[order], classes, features)
     return rows, Design(element, factor, offset, gram)
