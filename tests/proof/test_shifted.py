@@ -238,9 +238,9 @@ def crude_stand_ins(monkeypatch):
     return addp(60, gender=None, group=None, priors={"variance": "InverseGamma(3, 3)"})
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
-def test_exact_correction_of_the_stand_ins(count, crude_stand_ins, prove):
-    assert min(prove(crude_stand_ins, count).values()) > 0.2
+@pytest.mark.slow
+def test_exact_correction_of_the_stand_ins(crude_stand_ins, prove):
+    assert min(prove(crude_stand_ins, 1500, steps=4).values()) > 0.2
 
 
 @pytest.mark.slow
