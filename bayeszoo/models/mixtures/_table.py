@@ -1,13 +1,14 @@
 """The table that a mixture is fitted to: its checks, and how finely it was recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import measurements
+from bayeszoo.datasets.columns import as_list, as_table, measurements
 from bayeszoo.errors import InputError, check_count, unknown
+from bayeszoo.models.tables._counts import counts as counts_in
 from bayeszoo.registry import Options
 
 MAX_CELLS = 10_000_000
@@ -17,28 +18,63 @@ MAX_SLOTS = 2_000
 type Resolution = float | Mapping[str, float] | None
 
 
-def rounding_step(values: np.ndarray, repeats: np.ndarray | None = None) -> float:
+def tally(
+    data: Any, columns: Any, weights: Hashable | None
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The measurements and, given `weights`, each row's count; a row of count 0 is no row."""
+    if weights is None:
+        return measurements(data, columns), None
+    check_weights(columns, weights)
+    table = as_table(data, [*as_list(columns), weights])
+    counts = counts_in(table, weights)
+    return measurements(table[counts > 0].drop(columns=[weights]), columns), counts[counts > 0]
+
+
+def check_weights(columns: Any, weights: Any) -> None:
+    """Refuse a `weights` option that is not the name of a column of its own."""
+    if not isinstance(weights, Hashable):
+        raise InputError("Option 'weights' must be the name of one column, which holds counts.")
+    if weights in as_list(columns):
+        raise InputError(f"Column {weights!r} is named in 'columns' and again in 'weights'.")
+
+
+def mean_and_variance(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """Of the known `values`, each taken `counts` times."""
+    values, counts = values[~np.isnan(values)], counts[~np.isnan(values)]
+    origin = values[counts.argmax()]
+    lift = np.average(values - origin, weights=counts)
+    return origin + lift, np.average((values - origin - lift) ** 2, weights=counts)
+
+
+def rounding_step(values: np.ndarray, counts: np.ndarray | None = None) -> float:
     """The step of the grid that `values` lie on, if it is coarse enough to matter; else 0.
 
     Under the default prior a spike on m tied values outweighs a smooth component once
     m (step / sd)^2 passes about 7. Well below that, rounding changes nothing but the run time.
     """
     known = ~np.isnan(values)
-    distinct, place = np.unique(values[known], return_inverse=True)
-    counts = np.bincount(place, None if repeats is None else repeats[known])
-    tied = distinct[counts >= max(2, counts.max() / 100)]
+    if counts is None:
+        distinct, counts = np.unique(values[known], return_counts=True)
+    else:
+        distinct, place = np.unique(values[known], return_inverse=True)
+        counts = np.bincount(place, counts[known])
+    return grid_step(distinct, counts, counts, mean_and_variance(distinct, counts)[1])
+
+
+def grid_step(distinct: np.ndarray, counts: np.ndarray, ties: np.ndarray, variance: float) -> float:
+    """`rounding_step` from sorted values that speak for `counts` rows, and equal `ties` of them."""
+    tied = distinct[ties >= max(2, ties.max() / 100)]
     if len(tied) < 2:
         return 0.0
     step = np.diff(tied).min()
     step = float(f"{np.ptp(tied) / np.rint(np.ptp(tied) / step):.12g}")
     steps = (distinct - tied[0]) / step
     on_grid = counts[np.abs(steps - np.rint(steps)) < 0.01].sum() >= 0.99 * counts.sum()
-    variance = np.average((distinct - np.average(distinct, weights=counts)) ** 2, weights=counts)
-    return step if on_grid and counts.max() * step**2 > 2 * variance else 0.0
+    return step if on_grid and ties.max() * step**2 > 2 * variance else 0.0
 
 
-def rounding_steps(table: pd.DataFrame, resolution: Resolution) -> dict[Any, float]:
-    """Each column's rounding step: the one given, or else the one found."""
+def given_steps(table: pd.DataFrame, resolution: Resolution) -> dict[Any, float]:
+    """The rounding steps that the option gives, by column."""
     given = (
         dict(resolution) if isinstance(resolution, Mapping) else dict.fromkeys(table, resolution)
     )
@@ -51,22 +87,38 @@ def rounding_steps(table: pd.DataFrame, resolution: Resolution) -> dict[Any, flo
             raise InputError(
                 f"Option 'resolution' must be a rounding step of at least 0, not {step!r}."
             )
+    return {name: float(step) for name, step in given.items() if step is not None}
+
+
+def rounding_steps(
+    table: pd.DataFrame, resolution: Resolution, counts: np.ndarray | None = None
+) -> dict[Any, float]:
+    """Each column's rounding step: the one given, or else the one found."""
+    given = given_steps(table, resolution)
     return {
-        name: rounding_step(cells.to_numpy()) if (step := given.get(name)) is None else float(step)
+        name: given[name] if name in given else rounding_step(cells.to_numpy(), counts)
         for name, cells in table.items()
     }
 
 
-def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
-    """The modelled columns alone, and options that name them and their rounding."""
+def check_slots(options: Options) -> None:
+    """Refuse a number of components that is out of range."""
     for name, least in (("truncation", 2), ("components", 1)):
         if name in options:
             check_count(name, options[name], least, MAX_SLOTS)
-    table = measurements(data, options["columns"])
+
+
+def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
+    """The modelled columns and any counts, and options that name them and their rounding."""
+    check_slots(options)
+    table, counts = tally(data, options["columns"], options.get("weights"))
     if table.shape[1] > MAX_COLUMNS or table.size > MAX_CELLS:
         raise InputError(
             f"The data have {len(table):,} rows and {table.shape[1]:,} columns, past a mixture's "
             f"limit of {MAX_COLUMNS} columns and {MAX_CELLS:,} cells."
         )
-    steps = rounding_steps(table, options["resolution"])
-    return table, options | {"columns": list(table.columns), "resolution": steps}
+    steps = rounding_steps(table, options["resolution"], counts)
+    options = options | {"columns": list(table.columns), "resolution": steps}
+    if counts is not None:
+        table[options["weights"]] = counts
+    return table, options

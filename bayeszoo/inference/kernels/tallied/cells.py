@@ -10,6 +10,8 @@ from bayeszoo.inference.kernels.mixture.summary import two_nodes
 _SPIKE = 0.05  # rows times squared width, in variances; a spike on a node would win from about 7
 _SHARE = 1 / 1024  # of the rows
 _WIDTH = 0.02  # of the distance from the median, or of the interquartile range
+_GRADE = 0.04  # of the distance from a narrower cell
+_PEAK_ROWS = 100
 
 
 class Cells(NamedTuple):
@@ -62,23 +64,40 @@ class Cells(NamedTuple):
         widths = slack * _WIDTH * (upper - lower + np.abs(self.low - median))
         return slack**3 * _SPIKE * self.variance, slack * _SHARE * float(ranks[-1]), widths
 
+    def _gathered(self, spike: float, rows: float, widths: Floats) -> "Cells":
+        """With neighbours pooled up to these limits."""
+        starts, held, low, widest = [], np.inf, 0.0, 0.0
+        listed = zip(self.size.tolist(), self.high.tolist(), widths.tolist(), strict=True)
+        for i, (size, high, width) in enumerate(listed):
+            held, widest = held + size, min(widest, width)
+            if held > rows or high - low > widest or held * (high - low) ** 2 > spike:
+                starts.append(i)
+                held, low, widest = size, float(self.low[i]), width
+        return self.pooled(np.array(starts))
+
+    def _graded(self, slack: float) -> tuple[float, float, Floats]:
+        """`_limits`, with widths that grow slowly away from a peak, where its component ends."""
+        spike, rows, widths = self._limits(slack)
+        peaks = self._gathered(*(plain := self._limits(1.0)))
+        full = peaks.size >= _PEAK_ROWS
+        own = np.maximum(1.5 * (peaks.high - peaks.low), 0.05 * np.sqrt(plain[0] / peaks.size))
+        graded = np.full(len(self.low), np.inf)
+        graded[np.searchsorted(self.low, peaks.low[full])] = own[full]
+        slope = _GRADE * (self.low - self.low[len(self.low) // 2])
+        rising = np.minimum.accumulate(graded - slope) + slope
+        falling = np.minimum.accumulate((graded + slope)[::-1])[::-1] - slope
+        return spike, rows, np.minimum(widths, slack * np.minimum(rising, falling))
+
     def crowded(self) -> np.ndarray:
         """A mask of the cells for which two nodes might not do."""
-        spike, rows, widths = self._limits(2.0)
+        spike, rows, widths = self._graded(2.0)
         width = self.high - self.low
         over = (self.size * width**2 > spike) | (self.size > rows) | (width > widths)
         return over & (width > 0) & (self.size > 2)
 
     def coarsened(self, slack: float = 1.0) -> "Cells":
-        """With neighbours pooled while two nodes will do, in cells `slack` times the usual width."""
-        spike, rows, widths = self._limits(slack)
-        starts, held, low, widest = [], np.inf, 0.0, 0.0
-        for i, (size, high) in enumerate(zip(self.size.tolist(), self.high.tolist(), strict=True)):
-            held += size
-            if held > rows or high - low > widest or held * (high - low) ** 2 > spike:
-                starts.append(i)
-                held, low, widest = size, float(self.low[i]), float(widths[i])
-        return self.pooled(np.array(starts))
+        """With neighbours pooled while two nodes will do, or to `slack` times that width."""
+        return self._gathered(*self._graded(slack))
 
     def nodes(self) -> tuple[Floats, Ints]:
         """Sorted values and their counts, with each cell's size, mean, variance and skewness."""
