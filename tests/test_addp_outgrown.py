@@ -246,11 +246,17 @@ def test_command_line(table, tmp_path, capsys):
 @pytest.mark.slow
 def test_agrees_with_the_fit_in_memory(monkeypatch):
     table, options = banded(20_000), COLUMNS | {"draws": 150, "tune": 50, "cores": 1}
-    plain = bz.fit("addp", table, random_seed=1, **options).quantities()
+
+    def judged(data, seed):
+        # A fit's own densities are at points that it chooses, which differ from run to run.
+        fit = bz.fit("addp", data, random_seed=seed, **options)
+        return fit.quantities().assign(density=fit.density(table.head(7)))
+
+    plain = judged(table, 1)
     few_cells(monkeypatch, 4000)
     monkeypatch.setattr(shifted_screen, "MANY", 0)
     monkeypatch.setattr(shifted_screen, "SAVING", 1)
-    ours = bz.fit("addp", cut(table), random_seed=2, **options).quantities()
+    ours = judged(cut(table), 2)
     for name, values in plain.items():
         first, second = (np.reshape(v.values, (4, 150, -1)) for v in (values, ours[name]))
         for i in range(first.shape[-1]):

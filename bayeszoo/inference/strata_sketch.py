@@ -25,7 +25,8 @@ class StrataSketch(NamedTuple):
     def of(cls, values: Floats, counts: Floats, stratum: Ints, shown: Floats) -> Self:
         """A cell for each row."""
         order = _order(values, stratum)
-        return cls(Cells.of(values[order], counts[order]), stratum[order], shown[order])
+        cells = Cells.of(values[order], counts[order].astype(np.int64))
+        return cls(cells, stratum[order], shown[order])
 
     def _firsts(self, width: float) -> np.ndarray:
         keys = np.floor(self.cells.low / width) if width else self.cells.low
@@ -49,8 +50,8 @@ class StrataSketch(NamedTuple):
 
     def merged(self, other: "StrataSketch", most: int) -> "StrataSketch":
         """The sketch of the rows of both."""
-        pairs = zip((*self.cells, *self[1:3]), (*other.cells, *other[1:3]), strict=True)
-        *parts, stratum, shown = map(np.concatenate, pairs)
+        parts: list[np.ndarray] = [np.append(*p) for p in zip(self.cells, other.cells, strict=True)]
+        stratum, shown = np.append(self.stratum, other.stratum), np.append(self.shown, other.shown)
         order = _order(Cells(*parts).low, stratum)
         cells, width = Cells(*(part[order] for part in parts)), max(self.width, other.width)
         return StrataSketch(cells, stratum[order], shown[order], width).within(most)
@@ -60,11 +61,11 @@ class StrataSketch(NamedTuple):
 
         They keep each cell's size, mean and variance, and its skewness to the nearest row.
         """
-        cells = self.cells
-        variance, third = cells.squares / cells.size, cells.cubes / cells.size
+        cells, size = self.cells, self.cells.size.astype(float)
+        variance, third = cells.squares / size, cells.cubes / size
         # Rounding must not decide which node takes the odd row of a symmetric cell.
         third += _TILT * variance**1.5
-        lifts, counts, cell = two_nodes(cells.size, cells.lift, variance, third, variance == 0)
+        lifts, counts, cell = two_nodes(size, cells.lift, variance, third, variance == 0)
         order = np.argsort(cell, kind="stable")
         return (cells.low[cell] + lifts)[order], counts[order].astype(float), cell[order]
 

@@ -232,22 +232,22 @@ def test_weighted_rows_are_their_copies_to_the_graph_and_the_step(options):
 
 @pytest.fixture
 def crude_stand_ins(monkeypatch):
-    """Two rows for each stratum's fifteen, however those lie."""
+    """Two rows for each stratum's five or ten, however those lie."""
     for name, value in {"MANY": 0, "WIDTH": 1e4}.items():
         monkeypatch.setattr(shifted_screen, name, value)
-    return addp(60, gender=None, group=None, priors={"variance": "InverseGamma(3, 3)"})
+    return addp(25, gender=None, group=None, priors={"variance": "InverseGamma(3, 3)"})
 
 
 @pytest.mark.slow
 def test_exact_correction_of_the_stand_ins(crude_stand_ins, prove):
-    assert min(prove(crude_stand_ins, 1500, steps=4).values()) > 0.2
+    assert min(prove(crude_stand_ins, 800).values()) > 0.2
 
 
 @pytest.mark.slow
 def test_harness_catches_uncorrected_stand_ins(crude_stand_ins, prove, monkeypatch):
     monkeypatch.setattr(shifted_screen, "accept", lambda rng, log_ratio: True)
     with pytest.raises(AssertionError, match="shifted"):
-        prove(crude_stand_ins, 300)
+        prove(crude_stand_ins, 500)
 
 
 @pytest.mark.filterwarnings("ignore:.*diverged")

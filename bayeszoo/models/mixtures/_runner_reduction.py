@@ -60,7 +60,7 @@ class Source:
 
     def survey(self) -> Survey:
         """One pass."""
-        given = {"roles": self.roles, "options": self.options}
+        given: Options = {"roles": self.roles, "options": self.options}
         return self.fold(partial(_surveyed, **given), partial(_joined, **given))
 
 
