@@ -8,9 +8,9 @@ PRIORS = {"alpha": 1, "psi": 0.4}
 """In one column: variance ~ InverseGamma(2, 0.2) and mean ~ Normal(0, variance / 0.1)."""
 
 
-def simulated(rows):
+def simulated(rows, rng=None):
     """Four overlapping normals."""
-    rng = np.random.default_rng(rows)
+    rng = rng or np.random.default_rng(rows)
     label = rng.choice(4, rows, p=[0.5, 0.3, 0.15, 0.05])
     return rng.normal(np.array([0, 1.5, 4, 8])[label], np.array([0.5, 0.8, 1.2, 2])[label])[:, None]
 

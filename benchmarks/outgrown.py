@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 
 import bayeszoo as bz
+from benchmarks.cases import simulated
 
 FILE_ROWS = 2_000_000
 
@@ -29,9 +30,7 @@ SHAPES = {
 
 
 def _normals(rng, rows):
-    """Those of `cases.simulated`."""
-    label = rng.choice(4, rows, p=[0.5, 0.3, 0.15, 0.05])
-    return rng.normal(np.array([0, 1.5, 4, 8])[label], np.array([0.5, 0.8, 1.2, 2])[label])
+    return simulated(rows, rng)[:, 0]
 
 
 @contextmanager
@@ -96,7 +95,7 @@ def _verdict(fit):
     }
 
 
-def headline(rows=100_000_000, shape="normals", judged_draws=8):
+def headline(rows=100_000_000, shape="normals", judged_draws=6):
     """`dp_mixture` by default, from a folder and from a Dask cluster of two workers.
 
     The measured error is the sd, over `judged_draws`, of the error in the log likelihood.
@@ -105,10 +104,9 @@ def headline(rows=100_000_000, shape="normals", judged_draws=8):
     with written(rows, shape) as folder:
         with metered() as cost:
             fit = bz.fit("dp_mixture", folder, **options)
-        print(fit, flush=True)
         results["folder"] = cost | _verdict(fit)
+        print(fit, results["folder"], sep="\n", flush=True)
         results["folder"]["measured error"] = fit.reduction_error(folder, judged_draws).std()
-        print(results["folder"], flush=True)
         with metered() as cost:
             fit = _from_dask(folder, **options)
         results["dask"] = cost | _verdict(fit)
