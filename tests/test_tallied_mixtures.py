@@ -232,3 +232,15 @@ def test_a_reduced_fit_agrees_with_that_of_all_the_rows():
     for name, draws in found[0].items():
         assert z_between(draws, found[1][name]) < LIMIT, name
         assert found[1][name].std() == pytest.approx(draws.std(), rel=0.3), name
+
+
+@pytest.mark.slow
+def test_a_million_tied_rows_of_two_columns():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(10**6, 2)) + np.outer(rng.random(10**6) < 0.3, [6, 3])
+    rows = rows.round()
+    rows[::50, 1] = np.nan
+    fit = bz.fit("gaussian_mixture", cut(rows), **SHORT | {"draws": 5})
+    found = fit.components()[["weight", "mean[0]", "mean[1]", "sd[0]", "sd[1]"]].to_numpy()
+    assert found == pytest.approx(np.array([[0.7, 0, 0, 1, 1], [0.3, 6, 3, 1, 1]]), abs=0.01)
+    fit.plot()
