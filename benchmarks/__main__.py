@@ -48,6 +48,43 @@ def cluster(*jobs: str):
 
 
 @app.command
+def outgrown(*jobs: Literal["mixture", "errors", "races", "tables"]):
+    """Simulated tables that outgrow memory: dp_mixture, its errors, addp, and the counted ones."""
+    from benchmarks import outgrown, outgrown_races, outgrown_tables
+
+    every = {"mixture": outgrown.headline, "errors": outgrown.errors}
+    every |= {"races": outgrown_races.outgrown, "tables": outgrown_tables.everything}
+    for job in jobs or every:
+        every[job]()
+
+
+@app.command
+def variational_mixtures():
+    """Coordinate ascent beside scikit-learn, and its error against MCMC."""
+    from benchmarks import variational_mixtures
+
+    variational_mixtures.against_sklearn()
+    variational_mixtures.against_mcmc()
+
+
+@app.command
+def variational_factors(folder: Path | None = None):
+    """bep_pfa by coordinate ascent beside hpfrec, and against MCMC. `folder` is as for `trade`."""
+    from benchmarks.variational_factors import cases, error, speed
+
+    speed(cases(folder))
+    error(cases(folder, large=False), draws=100, chains=2, tune=250)
+
+
+@app.command
+def advi(*models: str):
+    """ADVI's time and error against the exact fit."""
+    from benchmarks import advi
+
+    advi.against_exact(models or advi.MODELS)
+
+
+@app.command
 def large(rows: int = 250_000):
     """One long column: the fit, then LOO and WAIC."""
     from benchmarks import whole

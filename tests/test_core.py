@@ -285,7 +285,7 @@ def test_a_doubled_run_is_the_longer_run_thinned(faithful):
     model = bz.build("dp_mixture", faithful, columns="waiting")
     short, long = (Sampler(model, Settings(draws, 10, 2)) for draws in (20, 40))
     short.run(np.random.default_rng(1))
-    doubled, whole = short.double(2), long.run(np.random.default_rng(1))
+    doubled, whole = short.double(None, 2), long.run(np.random.default_rng(1))
     assert (doubled["posterior"]["mu"].values == whole["posterior"]["mu"].values[:, 1::2]).all()
 
 

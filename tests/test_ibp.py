@@ -141,7 +141,7 @@ def test_a_doubled_run_keeps_z_with_its_own_draws():
     settings = Settings(300, 20, 2, progressbar=False)
     sampler = Sampler(bz.build("ibp", images(40)), settings, large=["z"])
     sampler.run(np.random.default_rng(0))
-    tree = sampler.double(2)
+    tree = sampler.double(None, 2)
     kept = tree["large"]
     assert kept.sizes["draw"] == 100
     sizes = large.unpacked(kept["z"].values, 30).sum(2)

@@ -241,6 +241,6 @@ def test_every_models_chains_travel(name):
         settings = Settings(6, 12, 2, None, False, executor)
         sampler = sampler_for(recipe, model, Choice("auto", {}, None), settings, None, observed)
         assert isinstance(sampler, Sampler)
-        trees.append([sampler.run(rng), *([sampler.double(2)] if sampler.can_double else [])])
+        trees.append([sampler.run(rng), sampler.double(rng, 2)])
     for here, there in zip(*trees, strict=True):
         assert_same_draws(here, there)

@@ -37,7 +37,7 @@ def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
         if ENDS not in fit.idata.children:
             raise InputError(f"This fit has no group {ENDS!r}, so its chains cannot go on.")
         ends, thin = as_points(fit.idata[ENDS].to_dataset()), int(posterior.attrs["thin"])
-        tune = -(-sampler.tune // thin) if asked.tune is None else asked.tune
+        tune = sampler.retuning(thin) if asked.tune is None else asked.tune
         later: Any = sampler.resume(ends, rng, tune, asked.draws, thin)
         if later["posterior"].sizes["chain"] < chains:
             raise KeyboardInterrupt

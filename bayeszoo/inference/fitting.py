@@ -118,7 +118,7 @@ def run_recipe(
     thin, result, settled = 1, None, False
     try:
         while True:
-            tree = sampler.double(thin) if settled else sampler.run(rng, thin)
+            tree = sampler.double(rng, thin) if settled else sampler.run(rng, thin)
             tree.update(found)
             tree[ENDS] = as_group(sampler.ends)
             run |= sampler.counts
@@ -139,7 +139,7 @@ def run_recipe(
                 return result
             # Chains that nearly agree go on. Others start afresh, since R-hat passes reliably only
             # at twice the required ESS. Thinning keeps the trace's size.
-            settled = sampler.can_double and diagnosis.max_rhat < _SETTLED
+            settled = diagnosis.max_rhat < _SETTLED and not diagnosis.divergences
             doublings = 1 if settled else math.ceil(math.log2(2.5 * MIN_ESS / diagnosis.min_ess))
             thin = min(thin * 2 ** min(max(doublings, 1), 3), longest)
     except KeyboardInterrupt:

@@ -182,11 +182,6 @@ class Sampler:
         """Where the last run's chains are."""
         return [ended.point for ended in self._ended]
 
-    @property
-    def can_double(self) -> bool:
-        """Whether the last run's chains can go on without tuning."""
-        return bool(self._ended) and self._ended[0].state is not None
-
     def run(self, rng: np.random.Generator, thin: int = 1) -> xr.DataTree:
         """Tune and draw, keeping one step in `thin`."""
         rngs = rng.spawn(self.settings.chains)
@@ -196,10 +191,20 @@ class Sampler:
         legs = [Leg(*own, self.tune, self.draws, thin) for own in zip(starts, rngs, strict=True)]
         return self._finish(self._advance(legs), self.draws, thin)
 
-    def double(self, thin: int) -> xr.DataTree:
-        """Go on for as long again, without tuning; `thin` is twice that of the last run."""
-        unused, more = np.random.default_rng(0), self.draws // 2
-        legs = [Leg(own.point, unused, 0, more, thin, state=own.state) for own in self._ended]
+    def retuning(self, thin: int) -> int:
+        """The tuning draws that at this thinning make as many steps as the first run's."""
+        return -(-self.tune // thin)
+
+    def double(self, rng: np.random.Generator, thin: int) -> xr.DataTree:
+        """Go on for as long again; `thin` is twice that of the last run.
+
+        Our kernels keep their state and random numbers. Other samplers must tune again.
+        """
+        more = self.draws // 2
+        if self._ended[0].state is not None:
+            legs = [Leg(own.point, rng, 0, more, thin, state=own.state) for own in self._ended]
+        else:
+            legs = _resumed(self.ends, rng, self.retuning(thin), more, thin)
         halves = [own.trace.take(np.arange(own.trace.draws)[::-2][::-1]) for own in self._ended]
         ended = [
             later._replace(trace=join([half, later.trace]))
@@ -211,9 +216,7 @@ class Sampler:
         self, ends: list[Point], rng: np.random.Generator, tune: int, draws: int, thin: int
     ) -> xr.DataTree:
         """More draws of chains that stopped at `ends`, whose tuning was not kept."""
-        chains = zip(ends, rng.spawn(len(ends)), strict=True)
-        legs = [Leg(*own, tune, draws, thin, resumed=True) for own in chains]
-        return self._finish(self._advance(legs), draws, thin)
+        return self._finish(self._advance(_resumed(ends, rng, tune, draws, thin)), draws, thin)
 
     def _advance(self, legs: list[Leg]) -> list[Ended]:
         if self.settings.executor is None:
@@ -293,6 +296,11 @@ def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
         if variables
     }
     return xr.DataTree.from_dict({**data, **groups})
+
+
+def _resumed(ends: list[Point], rng: np.random.Generator, tune: int, draws: int, thin: int) -> list[Leg]:
+    chains = zip(ends, rng.spawn(len(ends)), strict=True)
+    return [Leg(*own, tune, draws, thin, resumed=True) for own in chains]
 
 
 def _side_by_side(
