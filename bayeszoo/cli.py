@@ -36,6 +36,8 @@ def list_models() -> None:
 @app.command
 def show(model: str, /) -> None:
     """Describe a model: its equations, options and methods."""
+    from bayeszoo.inference.methods import methods_of
+
     entry = lookup(model)
     print(
         (inspect.getdoc(entry.builder) or model).replace("::\n\n", ""),
@@ -44,9 +46,8 @@ def show(model: str, /) -> None:
     for name, option in entry.parameters.items():
         default = "(required)" if option.default is option.empty else option.default
         print(f"--{name.replace('_', '-')} {default}")
-    if entry.methods:
-        print("\nMethods\n-------")
-    for name, method in entry.methods.items():
+    print("\nMethods\n-------")
+    for name, method in methods_of(entry).items():
         kind = "exact" if method.exact else "approximate"
         print(f'--method "{spelt(name, settings_of(method))}" ({kind})')
         if purpose := inspect.getdoc(method[0]):

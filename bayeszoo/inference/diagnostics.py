@@ -16,6 +16,7 @@ BAND = (0.055, 0.945)
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_PRESSURE = 0.01
+MAX_NO_DENSITY = 0.05
 
 _BATCHES = 8  # of a chain
 
@@ -50,6 +51,48 @@ class Truncation(NamedTuple):
         return self.pressure > MAX_PRESSURE
 
 
+class Optimisation(NamedTuple):
+    """How ADVI's search ended, which its independent draws cannot show. `posterior` has these."""
+
+    steps: int
+    unsettled: str  # the variable that was moving most, unless the search converged
+    change: float  # the largest in the last round, in sds; infinite if it ended too soon to tell
+    elbo: float
+    pareto_k: float  # of the posterior's density over the approximation's
+    no_density: float  # the share of the draws that had none, and were drawn again
+
+    @property
+    def problems(self) -> list[str]:
+        """See `Diagnosis.problems`."""
+        problems = []
+        if self.unsettled:
+            moving = f": {self.unsettled} was still moving, by {self.change:.2f} sds"
+            problems.append(
+                f"The optimisation had not converged after {self.steps:,} steps"
+                f"{moving * bool(np.isfinite(self.change))}. Fit again with more 'steps'."
+            )
+        if self.no_density > MAX_NO_DENSITY:
+            problems.append(
+                f"{self.no_density:.0%} of the approximation lies where the model has no density, "
+                "so a normal law does not suit this posterior. Use an exact method."
+            )
+        return problems
+
+    @property
+    def closeness(self) -> str:
+        """What the Pareto k says."""
+        if np.isnan(k := self.pareto_k):
+            return "There are too few draws to judge how near it is to the posterior."
+        if k <= 0.5:
+            return f"Pareto k is {k:.2f}, at most 0.5: it is close to the posterior around its peak."
+        if k <= 0.7:
+            return f"Pareto k is {k:.2f}, between 0.5 and 0.7: it is a fair match, with thin tails."
+        return (
+            f"Pareto k is {k:.2f}, above 0.7: it misses part of the posterior, so its intervals are "
+            "likely too narrow and its means may be off. Check what matters by an exact fit."
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
     """A verdict on a fit. `table` has each judged quantity's R-hat and bulk ESS.
@@ -62,6 +105,7 @@ class Diagnosis:
     truncation: Truncation | None
     interrupted: bool
     approximation: str
+    optimisation: Optimisation | None
 
     @property
     def max_rhat(self) -> float:
@@ -100,7 +144,11 @@ class Diagnosis:
                 f"{self.divergences} draws diverged, so part of the posterior may be missing. "
                 "Tighter priors often help."
             )
-        if np.isnan(self.max_rhat):
+        if self.optimisation:  # whose draws are independent, so that R-hat says nothing
+            problems += self.optimisation.problems
+            if np.isnan(self.min_ess):
+                problems.append("The draws are too few to judge, or some are not finite.")
+        elif np.isnan(self.max_rhat):
             problems.append(
                 "Convergence cannot be judged without at least two chains of four draws."
             )
@@ -123,13 +171,17 @@ class Diagnosis:
         if not self.approximation:
             return self._verdict("OK")
         verdict = self._verdict("Converged, to the approximation")
-        return f"{flags.notice(self.approximation)} {verdict} Convergence says nothing of its bias."
+        bias = "Convergence says nothing of its bias."
+        bias = self.optimisation.closeness if self.optimisation else bias
+        return f"{flags.notice(self.approximation)} {verdict} {bias}"
 
     def _verdict(self, passed: str) -> str:
         if not self.ok:
             return "NOT OK. " + " ".join(self.problems)
         verdict = f"{passed}: R-hat at most {self.max_rhat:.3f}, ESS at least {self.min_ess:.0f}"
         verdict += ", no divergences"
+        if self.optimisation:
+            verdict = f"{passed}, in {self.optimisation.steps:,} steps"
         if self.truncation:
             size, pressure, option = self.truncation
             verdict += f"; the {option} at {size} binds in {pressure:.1%} of the posterior"
@@ -186,10 +238,13 @@ def diagnose(
     """Judge every element of `quantities`."""
     rows = {label: _judge(draws) for label, draws in elements(quantities).items()}
     stats: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    notes = idata["posterior"].attrs
+    outcome = [notes[name] for name in Optimisation._fields if notes.get("sampler") == "advi"]
     return Diagnosis(
         table=pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess_bulk"]),
         divergences=int(stats["diverging"].sum()) if "diverging" in stats else 0,
         truncation=truncation,
         interrupted=bool(idata["posterior"].attrs.get("interrupted")),
         approximation=idata.attrs.get(flags.ATTRIBUTE, ""),
+        optimisation=Optimisation(*outcome) if outcome else None,
     )

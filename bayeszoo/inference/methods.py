@@ -10,12 +10,18 @@ import pymc as pm
 import xarray as xr
 
 from bayeszoo.errors import InputError, unknown
+from bayeszoo.inference.advi import ADVI
 from bayeszoo.inference.calls import Call, parse
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.result import result_class
 from bayeszoo.inference.sampling import METHODS, InitialValues, Sampler, Settings, with_data
 from bayeszoo.inference.steps import find_steps
 from bayeszoo.registry import Entry, Method, StepMethod, settings_of, spelt
+
+
+def methods_of(entry: Entry) -> dict[str, Method | StepMethod]:
+    """The methods that a model declares, and then "advi", which every model has."""
+    return {**entry.methods, "advi": entry.methods.get("advi", ADVI)}
 
 
 class Direct(NamedTuple):
@@ -49,10 +55,10 @@ class Choice(NamedTuple):
     @classmethod
     def of(cls, recipe: Recipe, text: Any) -> Self:
         """Check a user's `method`, and fill in its defaults."""
-        methods, call = recipe.entry.methods, _call(text)
+        methods, call = methods_of(recipe.entry), _call(text)
         if call.name not in (*METHODS, *methods):
             raise unknown("method", call.name, (*METHODS, *methods))
-        for name in methods:
+        for name in recipe.entry.methods:
             # An option may stand for the method of its name.
             if recipe.options.get(name) is True:
                 if call.name not in ("auto", name):
@@ -85,6 +91,9 @@ class Choice(NamedTuple):
         method, find = self.name, find_steps
         if isinstance(self.declared, Method):
             run = partial(self.declared.run, **self.settings)
+            if self.declared is ADVI:
+                large = result_class(recipe).large_in(model)
+                run = partial(run, initvals=starts, large=large, progressbar=settings.progressbar)
             return Direct(run, model, settings.draws or self.declared.draws, settings.chains)
         if self.declared:
             method, find = "auto", partial(self.declared.steps, **self.settings)

@@ -66,6 +66,13 @@ def leave_one_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return worst[:, 0] + np.log((body.shape[1] + gains) / (body.sum(1) + smooth.sum(1))), k
 
 
+def pareto_k(log_weights: np.ndarray) -> float:
+    """Of one set of importance weights; NaN if they are too few."""
+    if len(log_weights) < _FEWEST_DRAWS:
+        return np.nan
+    return float(leave_one_out(-log_weights[None])[1][0])
+
+
 def mean_without(log_likelihood: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log of each unit's leave-one-out mean of `exp(logs)`, and its Pareto k."""
     order = np.argsort(-log_likelihood, axis=1)
