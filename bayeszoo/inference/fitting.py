@@ -80,7 +80,7 @@ def run_recipe(
     if not isinstance(sampler, Sampler):
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
-            return as_fit(recipe, model, direct, run)
+            return as_fit(recipe, model, direct, run | dict(counts()))
         run["method"] = "auto"
         sampler = Sampler(model, settings, checked=recipe.entry.shipped, large=large)
     run["compiled"] = sampler.compiled_throughout
