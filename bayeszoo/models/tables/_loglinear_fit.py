@@ -181,7 +181,7 @@ class LogLinearFit(CellsFit):
                 f"The prior adds {prior:.3g} to each cell: {self.prior_share:.2%} of the total."
             )
             lines += filter(None, [empty_cells(design, self.patterns, prior)])
-        if self.approximation:
+        if self.approximation == "gaussian":
             lines.append(
                 f"The KL divergence from the exact posterior is {(kl := self.kl()):,.3g} nats."
                 + " That is large: predictions and LOO need the exact draws." * (kl > 1)
