@@ -8,8 +8,10 @@ import numpy as np
 import pymc as pm
 import pytensor
 import xarray as xr
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.utils import MethodNotDefined
+from pytensor.tensor.random.op import RandomVariable
 from threadpoolctl import threadpool_limits
 
 from bayeszoo.errors import InputError, check_count, some
@@ -37,6 +39,7 @@ MOST_FULL_RANK = 500
 """Values, since a step costs their number squared and more steps are needed."""
 
 _STARTS = 4
+_STEPS_A_START = 100  # about what trying one costs
 _BLOCK = 25  # draws of each chain
 _REDRAWS = 200
 _JUMPS = ("Floor", "Ceil", "Sign", "Trunc", "RoundHalfToEven", "RoundHalfAwayFromZero")
@@ -45,6 +48,13 @@ _NO_GRADIENT = (NullTypeGradError, NotImplementedError, MethodNotDefined)
 
 def _lacks_gradient(names: Sequence[str], reason: str) -> InputError:
     return InputError(f"Method 'advi' needs a gradient, and {some(names)} has none: {reason}.")
+
+
+def _jumps(variable: Any) -> bool:
+    """Whether it is a step function of its inputs. A discrete law is not: its density is smooth."""
+    if not variable.owner or isinstance(variable.owner.op, RandomVariable | SymbolicRandomVariable):
+        return False
+    return operation(variable) in _JUMPS or getattr(variable, "dtype", "f")[0] in "biu"
 
 
 def _check_graph(model: pm.Model) -> None:
@@ -58,7 +68,7 @@ def _check_graph(model: pm.Model) -> None:
     jumps = {
         (own.owner, place)
         for own in upstream(model, terms)
-        if own.owner and (operation(own) in _JUMPS or getattr(own, "dtype", "f")[0] in "biu")
+        if _jumps(own)
         for place in range(len(own.owner.inputs))
     }
     if blind := parents(model, *terms) - parents(model, *terms, cut=jumps):
@@ -158,7 +168,9 @@ class _Record:
     def add(self, positions: np.ndarray, ratios: np.ndarray) -> None:
         """From (chain, draw, value) and (chain, draw)."""
         for blocks, own, ratio in zip(self._chains, positions, ratios, strict=True):
-            parts = zip(self._shapes.items(), np.split(own, np.cumsum(self._sizes), 1), strict=False)
+            parts = zip(
+                self._shapes.items(), np.split(own, np.cumsum(self._sizes), 1), strict=False
+            )
             values = {name: part.reshape(len(own), *shape) for (name, shape), part in parts}
             small, kept = self._large.split(values, self.draws)
             stats = {"log_ratio": ratio, "diverging": np.zeros(len(own), bool)}
@@ -227,7 +239,7 @@ def advi(
                 flaw = flaw_finder(model, [*model.basic_RVs, *model.potentials])(point)
                 flaw = flaw or "its gradient is not finite"
                 raise InputError(f"The model has no density where ADVI would start: {flaw}.")
-            found = ascent.run(starts, full_rank, steps)
+            found = ascent.run(starts[: 1 + steps // _STEPS_A_START], full_rank, steps)
         watch.advance(steps - found.steps)
         failures = _draw(record, found.law, density, (chains, draws), rng, watch)
     groups = record.groups()

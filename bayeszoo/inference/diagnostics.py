@@ -84,12 +84,14 @@ class Optimisation(NamedTuple):
         if np.isnan(k := self.pareto_k):
             return "There are too few draws to judge how near it is to the posterior."
         if k <= 0.5:
-            return f"Pareto k is {k:.2f}, at most 0.5: it is close to the posterior around its peak."
+            return (
+                f"Pareto k is {k:.2f}, at most 0.5: it is close to the posterior around its peak."
+            )
         if k <= 0.7:
             return f"Pareto k is {k:.2f}, between 0.5 and 0.7: it is a fair match, with thin tails."
         return (
-            f"Pareto k is {k:.2f}, above 0.7: it misses part of the posterior, so its intervals are "
-            "likely too narrow and its means may be off. Check what matters by an exact fit."
+            f"Pareto k is {k:.2f}, above 0.7: it misses part of the posterior, so its intervals "
+            "are likely too narrow and its means may be off. Check what matters by an exact fit."
         )
 
 
@@ -97,7 +99,8 @@ class Optimisation(NamedTuple):
 class Diagnosis:
     """A verdict on a fit. `table` has each judged quantity's R-hat and bulk ESS.
 
-    With an `approximation`, it judges the draws of that method, and cannot see its bias.
+    With an `approximation`, it judges the draws of that method, and cannot see its bias. For ADVI
+    the `optimisation` is judged in place of R-hat.
     """
 
     table: pd.DataFrame
