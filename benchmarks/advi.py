@@ -24,8 +24,9 @@ METHODS = ("advi", "advi(full_rank=True)")
 
 def errors(fit, exact):
     """By quantity: the error of its mean in exact sds, and its sd over the exact one."""
-    own = elements(fit.quantities())
-    pairs = [(own[name], true) for name, true in elements(exact.quantities()).items() if true.std()]
+    own, true = elements(fit.quantities()), elements(exact.quantities())
+    # Some models list only the elements that mix worst, which differ from fit to fit.
+    pairs = [(own[name], true[name]) for name in own.keys() & true.keys() if true[name].std()]
     return np.array([(abs(a.mean() - b.mean()) / b.std(), a.std() / b.std()) for a, b in pairs]).T
 
 

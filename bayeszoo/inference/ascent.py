@@ -165,23 +165,23 @@ class Ascent:
                 return None
             noise = opposites(self._rng, self._size)
             found = elbo(frame, shift, spread, noise)
-            sds = 1.0 if dense else np.exp(spread)
             # What a standard normal density would add to the gradient is noise with a mean of 0.
             squares = np.tril(noise.T @ noise) if dense else (noise**2).sum(0)
             widening = rate * (found.spread + squares / len(noise) - identity) / (1 + identity)
             if dense:
                 widening /= max(np.linalg.norm(widening, axis=1).max() / _STRIDE, 1)
             spread = spread + np.nan_to_num(widening).clip(-_STRIDE, _STRIDE)
-            move = np.nan_to_num(rate * curvature.times(sds * found.shift, -0.5)).clip(-1, 1)
-            shift = shift + sds * curvature.times(move, -0.5)
+            move = np.nan_to_num(rate * curvature.times(found.shift, -0.5)).clip(-1, 1)
+            shift = shift + curvature.times(move, -0.5)
             if step >= first:
                 mean_shift += shift / (steps - first)
                 mean_spread += spread / (steps - first)
                 bounds.append(found.bound)
             if (steps - step - 1) * len(noise) < room:
-                slopes.append(np.nan_to_num(sds * found.slopes).clip(-1e100, 1e100))
+                slopes.append(np.nan_to_num(found.slopes).clip(-1e100, 1e100))
         low, bound, high = np.quantile(np.nan_to_num(bounds, nan=-np.inf), [0.16, 0.5, 0.84])
-        curvature = _Curvature.of(np.concatenate(slopes))
+        # One set of units serves all the slopes: each step's own would blur a narrow ridge.
+        curvature = _Curvature.of(np.concatenate(slopes) * (1 if dense else np.exp(mean_spread)))
         if dense:
             moves, widenings = mean_shift, np.sqrt(np.mean(mean_spread**2, 0) * 2)
             widenings = np.maximum(widenings, np.abs(mean_spread.diagonal()))
