@@ -142,10 +142,9 @@ class Ascent:
         return law
 
     def _begun(self, law: Normal) -> _Round:
-        slopes = [
-            self._elbo(law, *np.zeros((2, self._size)), opposites(self._rng, self._size)).slopes
-            for _ in range(3)
-        ]
+        zeros = np.zeros(self._size)
+        noises = (opposites(self._rng, self._size) for _ in range(3))
+        slopes = [self._elbo(law, zeros, zeros, noise).slopes for noise in noises]
         curvature = _Curvature.of(np.concatenate(slopes))
         unknown = np.full(self._size, np.inf)
         start = _Round(law, curvature, -np.inf, 0.0, unknown)

@@ -146,5 +146,6 @@ class Elbo:
     ) -> Estimate:
         """The estimate at the draws that `noise`, from `opposites`, stands for."""
         self._frame, self._noise = frame, noise
-        bound, *gradients = self._function(shift, spread, noise)
-        return Estimate(float(bound) + frame.log_volume, *gradients, self._slopes, self._failures)
+        bound, by_shift, by_spread = self._function(shift, spread, noise)
+        bound = float(bound) + frame.log_volume
+        return Estimate(bound, by_shift, by_spread, self._slopes, self._failures)
