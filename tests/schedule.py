@@ -12,12 +12,13 @@ GROUPS = {
     "factors": (
         "bep_pfa sparse_pfa restricted_pfa hierarchical_pfa deep_pfa dynamic_pfa",
         "pfa pfa_rows pfa_scores restricted_pfa restricted_distributions hierarchical_pfa deep_pfa "
-        "dynamic_pfa layer_distributions markov_buffet matrix "
+        "dynamic_pfa layer_distributions markov_buffet matrix variational_factors "
         "proof/factors proof/restricted proof/layers proof/dynamic",
     ),
     "mixtures": (
         "dp_mixture gaussian_mixture pitman_yor_mixture",
         "mixtures core sampling bad_input cli kernels distributions notebooks "
+        "tallied_mixtures variational_mixtures proof/tallied workers extend "
         "proof/joint proof/enumeration proof/against_nuts",
     ),
     "features": (
@@ -34,14 +35,14 @@ GROUPS = {
     ),
     "tables": (
         "latent_class collapsed_tucker loglinear",
-        "latent_class collapsed_tucker loglinear class_bound table table_results "
+        "latent_class collapsed_tucker loglinear class_bound table table_results outgrown_tables "
         "proof/classes proof/tucker proof/loglinear",
     ),
     "kinetics": (
         "population_pk",
         "population_pk pk_events monitoring regimens proof/kinetics proof/compartments",
     ),
-    "addp": ("addp", "addp proof/shifted"),
+    "addp": ("addp", "addp addp_outgrown proof/shifted"),
     "doses": (
         "crm time_to_dlt multistate_dlt",
         "crm dose_rules time_to_dlt calendar multistate_dlt multistate_trials",
@@ -50,7 +51,8 @@ GROUPS = {
     "beliefs": ("cascading_ibp indian_chefs", "belief_networks proof/belief"),
     "regressions": (
         "rare_event_glm gene_environment pmf nmf",
-        "rare_event_glm gene_environment low_rank proof/glm proof/heredity proof/low_rank",
+        "rare_event_glm outgrown_glm gene_environment low_rank "
+        "proof/glm proof/heredity proof/low_rank",
     ),
     "odes": ("ode_calibration", "ode_calibration ode_solvers proof/dram"),
     "floods": (

@@ -79,6 +79,11 @@ def test_refuses(draws, message, example_fit):
         example_fit("dp_mixture").extend(draws)
 
 
+def test_two_approximations_are_not_mixed():
+    with pytest.raises(bz.InputError, match="keeps no chains"):
+        short("dp_mixture", method="variational").extend(10)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_model(name, tmp_path):

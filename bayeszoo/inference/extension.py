@@ -10,8 +10,9 @@ from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference.ends import ENDS, as_group, as_points
 from bayeszoo.inference.fitting import as_fit, judged, sampler_for
 from bayeszoo.inference.methods import Choice
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.inference.result import Fit
-from bayeszoo.inference.sampling import ARRAY_BYTES, Sampler, Settings, generator
+from bayeszoo.inference.sampling import Sampler, Settings, generator
 
 
 def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
@@ -43,6 +44,11 @@ def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
             raise KeyboardInterrupt
         later[ENDS] = as_group(sampler.ends)
         run |= {name: run.get(name, 0) + count for name, count in sampler.counts.items()}
+    elif fit.approximation:
+        raise InputError(
+            f"Method {choice.name!r} keeps no chains, and a second run would find another "
+            "approximation; fit again with more draws."
+        )
     elif (later := sampler._replace(draws=asked.draws).run(rng)) is None:
         raise InputError(f"Method {choice.name!r} gave up this time; fit again with more draws.")
     # Groups that were derived from the draws are left behind.

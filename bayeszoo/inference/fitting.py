@@ -21,8 +21,9 @@ from bayeszoo.inference.ends import ENDS, as_group
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.methods import Choice, Direct, is_exact
 from bayeszoo.inference.recipe import Recipe
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.inference.result import Fit, result_class
-from bayeszoo.inference.sampling import ARRAY_BYTES, InitialValues, Sampler, Settings, generator
+from bayeszoo.inference.sampling import InitialValues, Sampler, Settings, generator
 
 ENLARGEMENTS = 2
 """How often a default truncation may be enlarged, each time fourfold if memory allows."""
@@ -35,8 +36,7 @@ def as_fit(recipe: Recipe, model: pm.Model, idata: xr.DataTree, run: Mapping[str
     kind: type = result_class(recipe)
     if not is_exact(recipe.entry, run["method"]):
         kind = flags.with_flags(kind)
-        for node in (idata, idata["posterior"]):
-            node.attrs[flags.ATTRIBUTE] = run["method"]
+        flags.mark(idata, run["method"])
     return kind(recipe, model, idata, run)
 
 
@@ -105,9 +105,10 @@ def run_recipe(
         run["observed"] = list(found)
     sampler = sampler_for(recipe, model, choice, settings, starts, observed=bool(found))
     if not isinstance(sampler, Sampler):
+        counted = result_class(recipe).counter(model) or dict
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
-            drawn = as_fit(recipe, model, direct, run)
+            drawn = as_fit(recipe, model, direct, {**run, **counted()})
             if enlargements and (larger := _enlarged(drawn, direct["posterior"].nbytes)):
                 return run_recipe(larger, settings, method, rng, enlargements - 1)
             return drawn

@@ -22,6 +22,12 @@ def notice(method: str) -> str:
     return f"{WORD}: the draws are from {method}, not from the model's exact posterior."
 
 
+def mark(idata: xr.DataTree, method: str) -> None:
+    """Note in the draws themselves that they are approximate."""
+    for node in (idata, idata["posterior"]):
+        node.attrs[ATTRIBUTE] = method
+
+
 def _stamp(figure: Any, ax: Any, method: str) -> None:
     """Under a figure of ours, or inside the user's `ax`, whose neighbours may be exact."""
     if any(text.get_gid() == ATTRIBUTE for text in (ax or figure).texts):

@@ -60,5 +60,20 @@ def compiled_gradient(model: pm.Model, point: Point) -> Callable[[np.ndarray], A
             return compiled(position, *[cell[0] for cell in data])
 
         # Numba compiles at the first call.
-        evaluate(np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float))
+        evaluate(joined(model, point))
     return evaluate
+
+
+def joined(model: pm.Model, point: Point) -> np.ndarray:
+    """A point's values, end to end."""
+    return np.concatenate([np.ravel(point[v.name]) for v in model.value_vars], dtype=float)
+
+
+def parted(model: pm.Model, point: Point, positions: np.ndarray) -> Point:
+    """(draw, `joined` values) as each variable's draws, in the shapes that `point` has."""
+    shapes = {value.name: point[value.name].shape for value in model.value_vars}
+    parts = np.split(positions, np.cumsum([point[name].size for name in shapes])[:-1], axis=1)
+    return {
+        name: part.reshape(len(positions), *shape)
+        for (name, shape), part in zip(shapes.items(), parts, strict=True)
+    }

@@ -10,7 +10,7 @@ import pymc as pm
 
 from bayeszoo.inference.chains import Trace, Watch
 from bayeszoo.inference.engines import Ended, Engine, Leg
-from bayeszoo.inference.gradient import compiled_gradient
+from bayeszoo.inference.gradient import compiled_gradient, joined, parted
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.large import LargeVariables
 from bayeszoo.inference.starts import jittered
@@ -41,13 +41,10 @@ class Nuts(Engine):
         self._acceptance = max(0.9 if correlated else 0.8, least_acceptance)
         self._point = {value.name: point[value.name] for value in model.value_vars}
         self._function = compiled_gradient(model, point)
-        self._home = self._flat(point)
+        self._model, self._home = model, joined(model, point)
         self._least = _FARTHEST * min(self._logp(self._home)[0], -100)
         seconds = min(timeit.repeat(lambda: self._logp(self._home), number=1, repeat=3))
         self.threaded = checked and seconds > _WORTH_A_THREAD
-
-    def _flat(self, point: Point) -> np.ndarray:
-        return np.concatenate([np.ravel(point[name]) for name in self._point], dtype=float)
 
     def _logp(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         logp, gradient = self._function(position)
@@ -84,7 +81,7 @@ class Nuts(Engine):
             """nutpie asks again if it dislikes one."""
             rng = np.random.default_rng(seed % 2**32)
             point = starts.pop() if starts else jittered(self._point, rng, False)
-            return self._within_reach(self._flat(point))
+            return self._within_reach(joined(self._model, point))
 
         compiled = from_pyfunc(
             self._home.size,
@@ -120,12 +117,7 @@ class Nuts(Engine):
         thin = leg.thin
         length = np.isfinite(positions).all(axis=1).sum() // thin
         kept = slice(thin - 1, length * thin, thin)
-        ends = np.cumsum([value.size for value in self._point.values()])
-        parts = np.split(positions[kept], ends[:-1], axis=1)
-        values = {
-            name: part.reshape(length, *value.shape)
-            for (name, value), part in zip(self._point.items(), parts, strict=True)
-        }
+        values = parted(self._model, self._point, positions[kept])
         diverging = stats["diverging"].values[: length * thin].reshape(length, thin).any(axis=1)
         others = {name: stats[name].values[kept] for name in ("energy", "step_size", "n_steps")}
         return Trace(values, others | {"diverging": diverging})

@@ -19,19 +19,18 @@ from pymc.util import get_random_generator
 from threadpoolctl import threadpool_limits
 
 from bayeszoo.errors import FitWarning, InputError, check_count, unknown
-from bayeszoo.inference import workers
+from bayeszoo.inference import flags, workers
 from bayeszoo.inference.chains import Trace, Watch, join, watching
+from bayeszoo.inference.diagnostics import Optimisation
 from bayeszoo.inference.engines import Ended, Engine, Kernel, Leg, Steps
-from bayeszoo.inference.graph import Point, labelled, over_draws, point_function, reproducibly
-from bayeszoo.inference.large import GROUP, LargeVariables
+from bayeszoo.inference.graph import Point, labelled, point_function, reproducibly
 from bayeszoo.inference.nuts import Nuts
+from bayeszoo.inference.record import Record
 from bayeszoo.inference.starts import flaw_finder, initial_point, jittered
 from bayeszoo.inference.steps import find_steps, with_flips
 from bayeszoo.inference.steps.base import KernelStep
 
 METHODS = ("auto", "nuts")
-ARRAY_BYTES = 2 * 10**9
-"""The most that the stored draws, or any other result, may take."""
 
 _START_TRIES = 30
 
@@ -125,20 +124,9 @@ class Sampler:
         self.draws = settings.draws or (alone.default_draws if alone else 1000)
         default_tune = alone.default_tune_steps if alone else 1000
         self.tune = default_tune if settings.tune is None else settings.tune
-        self._large = LargeVariables(model, large, self._point, self.draws)
-        self._recorded = [*model.free_RVs, *model.deterministics]
-        self._recorded = [v for v in self._recorded if v not in self._large.variables]
-        # nutpie holds every draw of the large variables too, until it is done.
-        held = self._recorded + ([] if self.steps else self._large.variables)
-        example = point_function(model, {v.name: v for v in held})(self._point)
-        self.trace_bytes = sum(v.nbytes for v in example.values()) * self.draws * settings.chains
-        if self.trace_bytes > ARRAY_BYTES:
-            largest = max(example, key=lambda name: example[name].nbytes)
-            raise InputError(
-                f"The draws would take {self.trace_bytes / 1e9:.1f} GB, mostly for {largest!r} of "
-                f"shape {example[largest].shape}, and the limit is {ARRAY_BYTES / 1e9:g} GB; ask "
-                "for fewer draws or a smaller model."
-            )
+        shape = settings.chains, self.draws
+        self._record = Record(model, self._point, large, shape, holds_large=not self.steps)
+        self.trace_bytes = self._record.bytes
         # A kernel would not notice a density that is invalid throughout, so it is looked at here.
         terms = [*model.basic_RVs, *model.potentials]
         self._flaw = flaw_finder(model, [] if checked and alone else terms)
@@ -239,7 +227,7 @@ class Sampler:
     def _advance_here(self, legs: list[Leg], watch: Watch) -> list[Ended]:
         engine, counted = self.compile(), self.counter and self.counter(self.model)
         legs = [engine.prepared(leg) for leg in legs]
-        advance = partial(engine.advance, large=self._large, watch=watch)
+        advance = partial(engine.advance, large=self._record.large, watch=watch)
         # A counter sees the whole process, so no other job may run meanwhile.
         shared = workers.meanwhile() if engine.threaded and not counted else nullcontext()
         with threadpool_limits(1), shared:
@@ -253,7 +241,8 @@ class Sampler:
     def _finish(self, ended: list[Ended], draws: int, thin: int) -> xr.DataTree:
         self._ended = _evened(ended)
         traces = [own.trace for own in self._ended]
-        tree = self._assemble(traces)
+        # What NUTS samples is small, but the arrays on the way to a deterministic may not be.
+        tree = with_data(self.model, self._record.groups(traces, 0 if self.steps else 1000))
         tree["posterior"].attrs.update(
             sampler=max(own.sampler for own in self._ended),
             tuning_steps=self.tune,
@@ -261,29 +250,6 @@ class Sampler:
             interrupted=int(len(traces) < self.settings.chains or traces[0].draws < draws),
         )
         return tree
-
-    def _assemble(self, traces: list[Trace]) -> xr.DataTree:
-        model, shape = self.model, (len(traces), traces[0].draws)
-        drawn = join(traces).values
-        given = {v: drawn[v.name] for v in model.value_vars if v.name in drawn}
-        wanted = [v for v in self._recorded if v not in self._large.derived]
-        # What NUTS samples is small, but the arrays on the way to a deterministic may not be.
-        batch = 0 if self.steps else 1000
-        values = over_draws(model.replace_rvs_by_values(wanted), given, shape[0] * shape[1], batch)
-        drawn |= {variable.name: value for variable, value in zip(wanted, values, strict=True)}
-        posterior = {
-            name: np.require(drawn[name], None, ["C", "W"]).reshape(*shape, *drawn[name].shape[1:])
-            for name in (variable.name for variable in self._recorded)
-        }
-        stats = {
-            name: np.stack([trace.stats[name] for trace in traces]) for name in traces[0].stats
-        }
-        stats.setdefault("diverging", np.zeros(shape, bool))
-        parts = {"posterior": posterior, "sample_stats": stats}
-        groups = {name: labelled(model, part, ("chain", "draw")) for name, part in parts.items()}
-        if self._large.variables:
-            groups[GROUP] = self._large.as_group([trace.large for trace in traces])
-        return with_data(model, groups)
 
 
 def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
@@ -298,7 +264,9 @@ def with_data(model: pm.Model, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
     return xr.DataTree.from_dict({**data, **groups})
 
 
-def _resumed(ends: list[Point], rng: np.random.Generator, tune: int, draws: int, thin: int) -> list[Leg]:
+def _resumed(
+    ends: list[Point], rng: np.random.Generator, tune: int, draws: int, thin: int
+) -> list[Leg]:
     chains = zip(ends, rng.spawn(len(ends)), strict=True)
     return [Leg(*own, tune, draws, thin, resumed=True) for own in chains]
 
@@ -334,6 +302,20 @@ def _evened(chains: list[Ended]) -> list[Ended]:
     ]
 
 
+def _by_advi(
+    model: pm.Model, settings: Settings, initvals: InitialValues, rng: np.random.Generator
+) -> xr.DataTree:
+    from bayeszoo.inference.advi import ADVI
+
+    sizes = {"draws": settings.draws or ADVI.draws, "chains": settings.chains}
+    drawn = ADVI.run(model, initvals, random_seed=rng, progressbar=settings.progressbar, **sizes)
+    tree = with_data(model, {name: own.to_dataset() for name, own in drawn.children.items()})
+    flags.mark(tree, "advi")
+    if problems := Optimisation.of(tree["posterior"].attrs).problems:
+        warnings.warn(" ".join(problems), FitWarning, 3)
+    return tree
+
+
 def sample(
     model: pm.Model | None = None,
     draws: int | None = None,
@@ -351,12 +333,14 @@ def sample(
 
     The keywords are `pm.sample`'s. Chains start dispersed unless `initvals` is given, and
     `method="nuts"` leaves our steps out. Ctrl-C returns the draws so far, with a warning. An
-    `executor` runs the chains, as in `fit`.
+    `executor` runs the chains, as in `fit`. `method="advi"` gives approximate draws.
     """
     settings = Settings(draws, tune, chains, cores, progressbar, executor)
     if not isinstance(model, pm.Model | None):
         raise InputError(f"sample takes a PyMC model first, not a {type(model).__name__}.")
     rng, model = generator(random_seed), pm.modelcontext(model)
+    if method == "advi":
+        return _by_advi(model, settings, initvals, rng)
     sampler = Sampler(model, settings, method, initvals)
     sampler.again = partial(Sampler, model, settings.for_worker(), method, initvals)
     tree = sampler.run(rng)

@@ -21,7 +21,7 @@ from bayeszoo.inference.graph import (
     plain_labels,
     point_function,
 )
-from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.inference.record import ARRAY_BYTES
 
 BLOCK_CELLS = 2_000_000
 """Draws times units in one block of pointwise log likelihoods."""

@@ -13,7 +13,7 @@ from bayeszoo.inference.kernels.jit import Floats
 from bayeszoo.inference.kernels.mixture.chain import labels_suffice
 from bayeszoo.inference.kernels.mixture.state import AtomPrior
 from bayeszoo.inference.kernels.variational_mixture.atoms import Base, draw_atoms
-from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.likelihood_step import whole_repeats
@@ -111,7 +111,9 @@ class Approximation:
         self.rows, terms = graph.observed(), graph.given({})
         self.repeats = whole_repeats(terms.get("repeats", np.ones(1)), len(self.rows))
         shape = terms["mean"].shape[1:]
-        self.resolution = np.array(np.broadcast_to(graph.likelihood.resolution, int(np.prod(shape))))
+        self.resolution = np.array(
+            np.broadcast_to(graph.likelihood.resolution, int(np.prod(shape)))
+        )
         if not labels_suffice(self.resolution.reshape(shape)):
             raise InputError(
                 "Method 'variational' can treat only one column as rounded, unless covariance="

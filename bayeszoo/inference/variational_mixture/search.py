@@ -37,8 +37,8 @@ def _stages(rng: Generator, rows: Floats, weights: Floats) -> Iterator[tuple[Flo
     for size in sizes[:0:-1]:
         order = rng.permutation(len(rows))
         marks = np.floor(weights[order].cumsum() * (size / weights.sum()) + rng.random())
-        counts: Floats = np.diff(marks, prepend=0.0)
-        yield rows[order[counts > 0]], counts[counts > 0], True
+        taken = np.diff(marks, prepend=0.0)
+        yield rows[order[taken > 0]], taken[taken > 0], True
     yield rows, weights, True
 
 

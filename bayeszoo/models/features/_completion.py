@@ -18,7 +18,8 @@ from bayeszoo.errors import FitWarning, InputError, check_count, check_share
 from bayeszoo.inference import storage
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.psis import check_draws, leave_one_out, log_mean_exp
-from bayeszoo.inference.sampling import ARRAY_BYTES, generator
+from bayeszoo.inference.record import ARRAY_BYTES
+from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.units import BLOCK_CELLS, check_size
 from bayeszoo.models.features._columns import Columns
 from bayeszoo.models.features._draws import RowDraws

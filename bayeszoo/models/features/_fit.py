@@ -9,7 +9,7 @@ import pandas as pd
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import large
 from bayeszoo.inference.diagnostics import BAND
-from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.models._buffets import share_table, summarised
 from bayeszoo.models.features._align import Aligned, Alignment
 from bayeszoo.models.features._posterior import BuffetFit

@@ -14,8 +14,8 @@ from bayeszoo.distributions.links import Link
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import Truncation
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.inference.result import Fit, Pointwise, stored
-from bayeszoo.inference.sampling import ARRAY_BYTES
 from bayeszoo.inference.steps.feature_cells import Layout
 from bayeszoo.models._buffets import COMMON, log_shares
 from bayeszoo.models.features._draws import Population, RowDraws, Shared

@@ -102,7 +102,7 @@ class Cells(NamedTuple):
     def nodes(self) -> tuple[Floats, Ints]:
         """Sorted values and their counts, with each cell's size, mean, variance and skewness."""
         moments = self.lift, self.squares / self.size, self.cubes / self.size
-        lifts, counts, cell = two_nodes(self.size, *moments, ~(moments[1] > 0))
+        lifts, counts, cell = two_nodes(self.size, *moments, ~(moments[1] > 0))  # type: ignore[arg-type]
         values = self.low[cell] + lifts
         order = np.argsort(values, kind="stable")
         return values[order], counts[order]

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from bayeszoo.errors import InputError
 from bayeszoo.inference.diagnostics import diagnose
 from bayeszoo.inference.graph import Point, labelled, over_draws
-from bayeszoo.inference.sampling import ARRAY_BYTES
+from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.models.economics._crops.farms import Farms
 from bayeszoo.models.economics._crops.lattice import Unknowns
 from bayeszoo.models.economics._crops.noise import MixedNoise, Noise

@@ -13,7 +13,8 @@ from bayeszoo.inference import units
 from bayeszoo.inference.diagnostics import BAND
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.kernels.events.gibbs import predict
-from bayeszoo.inference.sampling import ARRAY_BYTES, generator
+from bayeszoo.inference.record import ARRAY_BYTES
+from bayeszoo.inference.sampling import generator
 from bayeszoo.models._partition import evenly
 from bayeszoo.models.hidden._events import table as tables
 from bayeszoo.models.hidden._events.bursts import SMALLEST, Bursts
