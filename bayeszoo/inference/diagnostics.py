@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 
 from bayeszoo.inference import flags
+from bayeszoo.inference.mixing import rhat_and_ess
 
 BAND = (0.055, 0.945)
 """The quantiles of an 89% interval, which is ArviZ's default."""
@@ -144,14 +144,7 @@ def _judge(draws: np.ndarray) -> tuple[float, float]:
         return 1.0 if len(draws) > 1 else np.nan, draws.size
     if not np.ptp(draws, axis=1).any():  # each chain is stuck, at values that differ
         return np.inf, float(len(draws))
-    with np.errstate(all="ignore"):
-        # ArviZ's rank R-hat is the larger of these, but a two-valued count folds to a constant.
-        both = (
-            [array_stats.rhat(draws, method=m) for m in ("z_scale", "folded")]
-            if len(draws) > 1
-            else [np.nan]
-        )
-        return float(np.fmax.reduce(both)), float(array_stats.ess(draws))
+    return rhat_and_ess(draws)
 
 
 def slowness(draws: np.ndarray) -> np.ndarray:
