@@ -12,7 +12,7 @@ from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.utils import normalize_size_param
 
-_LEAST_XI = 1e-8
+LEAST_XI = 1e-8
 _LEAST_SKEW = 1e-3  # below it, the gamma law's shape is too large for its own arithmetic
 _NEWTON_STEPS = 8
 
@@ -46,14 +46,14 @@ def _off_zero(shape: Tensor, least: float) -> Tensor:
 
 def _reduced(value: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> tuple[Tensor, Tensor]:
     """`log(1 + xi z) / xi`, or 0 outside the support; and whether the value is inside."""
-    xi = _off_zero(xi, _LEAST_XI)
+    xi = _off_zero(xi, LEAST_XI)
     stretch = (value - mu) * (xi / sigma)
     inside = stretch > -1
     return pt.log1p(pt.where(inside, stretch, 0.0)) / xi, inside
 
 
 def _restored(reduced: Tensor, mu: Tensor, sigma: Tensor, xi: Tensor) -> Tensor:
-    xi = _off_zero(xi, _LEAST_XI)
+    xi = _off_zero(xi, LEAST_XI)
     return mu + sigma / xi * pt.expm1(xi * reduced)
 
 

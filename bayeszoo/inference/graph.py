@@ -14,7 +14,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import _vectorize_node, _vectorize_not_needed, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.link.vm import VMLinker
-from pytensor.scalar.basic import Second
+from pytensor.scalar.basic import Identity, Second
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
@@ -22,10 +22,21 @@ type Point = dict[str, np.ndarray]
 type Edge = tuple[Apply, int]
 
 
+def _last(*arrays: np.ndarray) -> np.ndarray:
+    """What `Identity` and `Second` give, which PyTensor would find one element at a time."""
+    return np.array(np.broadcast_arrays(*arrays)[-1])
+
+
+_last.nout = 1  # type: ignore[attr-defined]
+
+
 class _Interpreter(VMLinker):
     """PyTensor's own would compile C for the inner graphs of loops and distributions."""
 
     def make_all(self, *arguments: Any, **options: Any) -> Any:
+        for node in self.fgraph.apply_nodes:
+            if isinstance(node.op, Elemwise) and isinstance(node.op.scalar_op, Identity | Second):
+                node.op.ufunc = _last
         with pytensor.config.change_flags(cxx=""):
             return super().make_all(*arguments, **options)
 

@@ -5,8 +5,10 @@ of the same size. Cauchy quantiles stretch it over the whole unconstrained space
 off, and pilot runs centre and scale it.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +51,7 @@ def effective_size(weights: np.ndarray) -> Any:
     return 1 / np.einsum("...i,...i->...", weights, weights)
 
 
+@lru_cache(maxsize=2)  # the pilot's, and the grid's
 def _cauchy_lattice(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """(node, unknown) points, and the log of the volume that each stands for."""
     # The strides are powers of the golden and of the plastic ratio, which fill space evenly.
@@ -68,18 +71,32 @@ def _unpacked(model: pm.Model) -> tuple[Variable, dict[Variable, Variable], np.n
     return vector, parts, start
 
 
-def _log_density(logp: Variable, vector: Variable) -> LogDensity:
+def at_nodes(outputs: list[Variable], vector: Variable) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """A function from (node, unknown) values of `vector` to the `outputs`, each as (node, ...)."""
     # Far out, a scale underflows to 0, which must give no density and not raise.
-    logp = rewrite_graph(
-        logp, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch)
+    rewrite, nodes = in2out(local_check_parameter_to_ninf_switch), pt.matrix("nodes")
+    safe = rewrite_graph(outputs, include=(), custom_rewrite=rewrite)
+    batched = vectorize_graph(safe, {vector: nodes})
+    function = pytensor.function(
+        [nodes], batched, mode=INTERPRETED, accept_inplace=True, on_unused_input="ignore"
     )
-    nodes = pt.matrix("nodes")
-    batched = pt.zeros(nodes.shape[0]) + vectorize_graph(logp, {vector: nodes})
-    function = pytensor.function([nodes], batched, mode=INTERPRETED, accept_inplace=True)
+
+    def evaluate(points: np.ndarray) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            values = function(points)
+        return [
+            np.broadcast_to(value, (len(points), *value.shape[value.ndim - output.ndim :]))
+            for output, value in zip(outputs, values, strict=True)
+        ]
+
+    return evaluate
+
+
+def in_batches(function: LogDensity, batch: int = _BATCH) -> LogDensity:
+    """The same on so many nodes at a time, with no density wherever it is not finite."""
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            runs = [function(points[i : i + _BATCH]) for i in range(0, len(points), _BATCH)]
+        runs = [function(points[i : i + batch]) for i in range(0, len(points), batch)]
         values = np.concatenate(runs)
         if not np.isfinite(values).any():
             raise PlacementError("The model has no density anywhere on its grid.")
@@ -123,8 +140,10 @@ def _placed(log_density: LogDensity, centre: np.ndarray) -> tuple[np.ndarray, np
 
 def suits(model: pm.Model) -> bool:
     """Whether the graph's unknowns are continuous, and few enough."""
-    size = sum(value.size for value in initial_point(model).values())
-    return not model.discrete_value_vars and size <= MOST_UNKNOWNS
+    shapes: list[Any] = [value.type.shape for value in model.value_vars]
+    if any(None in shape for shape in shapes):
+        shapes = [value.shape for value in initial_point(model).values()]
+    return not model.discrete_value_vars and sum(map(math.prod, shapes)) <= MOST_UNKNOWNS
 
 
 @dataclass(frozen=True)
@@ -159,7 +178,8 @@ class Grid:
         terms = [model.logp(model.free_RVs if prior else None)]
         terms += model.replace_rvs_by_values(model.free_RVs)
         logp, *free = graph_replace(terms, parts, strict=False)
-        of_graph = _log_density(logp, vector)
+        evaluate = at_nodes([logp], vector)
+        of_graph = in_batches(lambda points: evaluate(points)[0])
 
         def values_at(points: np.ndarray) -> dict[Variable, np.ndarray]:
             values = over_draws(free, {vector: points}, len(points))
@@ -168,6 +188,18 @@ class Grid:
         def log_density(points: np.ndarray) -> np.ndarray:
             return of_graph(points) + (likelihood(values_at(points)) if likelihood else 0)
 
+        return cls.under(model, log_density, start, values_at, nodes)
+
+    @classmethod
+    def under(
+        cls,
+        model: pm.Model,
+        log_density: LogDensity,
+        start: np.ndarray,
+        values_at: Callable[[np.ndarray], dict[Variable, np.ndarray]],
+        nodes: int | None = None,
+    ) -> Self:
+        """From the density of (node, unknown) points, and the free variables' values at those."""
         (centre, root), count = _placed(log_density, start), nodes or _NODES[len(start)]
         while True:
             points, volumes = _cauchy_lattice(count, len(start))

@@ -10,9 +10,9 @@ import pytensor.tensor as pt
 
 from bayeszoo import datasets
 from bayeszoo.inference.graph import plain_labels
-from bayeszoo.inference.grid import GRID
 from bayeszoo.models.environment._floods.families import DRY_PRIOR, FAMILIES, FamilyName
 from bayeszoo.models.environment._floods.fit import FloodFit
+from bayeszoo.models.environment._floods.grid import GRID
 from bayeszoo.models.environment._floods.laws import chance_between
 from bayeszoo.models.environment._floods.priors import Sites
 from bayeszoo.models.environment._floods.record import (
