@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeszoo.inference.kernels import special
 from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
 from bayeszoo.inference.kernels.linalg import dot
 
@@ -20,14 +21,31 @@ _NEAR = 0.05  # a refit's last step gains fewer nats
 class Learner(NamedTuple):
     """Naive Bayes with this `shape` in each cell; or if `steps` is not empty, logistic.
 
-    The steps are those of all the classes but the last, against it. The first is linear in the
-    counts, and is taken from `bases` as if they were the slope.
+    The steps are those of all the classes but the last, against it. With the `same_rows` as gave
+    them, the first is linear in the counts, and is taken from `bases` as if they were the slope.
     """
 
     starts: Ints
     shape: float
     bases: Floats  # (batch, class, cell)
     steps: Floats  # (batch, weight, weight): the inverse curvature at the pooled fit
+    same_rows: bool = True
+
+
+class Room(NamedTuple):
+    """For `classify`. The rows come last, so that its arithmetic runs in vector registers."""
+
+    logs: Floats  # (class, row)
+    chances: Floats
+    scales: Floats  # (row,)
+    gaps: Floats  # (cell,)
+
+
+@kernel
+def room_for(classes: int, width: int, rows: int) -> Room:
+    """Unset."""
+    logs, chances = np.empty((classes, rows)), np.empty((classes, rows))
+    return Room(logs, chances, np.empty(rows), np.empty(width))
 
 
 @routine
@@ -109,26 +127,66 @@ def naive_bayes(starts: Ints, shape: float, counts: Floats) -> Floats:
 
 
 @routine
-def _loss(weights: Floats, cells: Ints, labels: Ints, chances: Floats, slope: Floats) -> float:
+def classify(weights: Floats, cells: Ints, room: Room) -> None:
+    """Set the rows' `chances` in `room`, and their `logs`."""
+    last, scales, gaps = len(weights) - 1, room.scales, room.gaps
+    scales[:] = 0.0
+    room.logs[last, :] = 0.0
+    for k in range(last):
+        logs = room.logs[k]
+        for i in range(len(gaps)):
+            gaps[i] = weights[k, i] - weights[last, i]
+        for row in range(len(cells)):
+            odds = 0.0
+            for slot in range(1, cells.shape[1]):
+                cell = cells[row, slot]
+                if cell >= 0:
+                    odds += gaps[cell]
+            logs[row] = odds + gaps[0]
+        for row in range(len(scales)):
+            scales[row] = logs[row] if logs[row] > scales[row] else scales[row]
+    for k in range(last + 1):
+        logs, chances = room.logs[k], room.chances[k]
+        for row in range(len(scales)):
+            logs[row] -= scales[row]
+            chances[row] = special.exp(logs[row])
+    scales[:] = 0.0
+    for k in range(last + 1):
+        _mix(scales, 1.0, 1.0, room.chances[k])
+    for k in range(last + 1):
+        chances = room.chances[k]
+        for row in range(len(scales)):
+            chances[row] /= scales[row]
+    for row in range(len(scales)):
+        scales[row] = special.log(scales[row])
+    for k in range(last + 1):
+        _mix(room.logs[k], 1.0, -1.0, scales)
+
+
+@routine
+def _loss(weights: Floats, cells: Ints, labels: Ints, room: Room, slope: Floats) -> float:
     """Minus the log posterior. Sets its `slope`."""
-    loss, product, last = 0.0, 1.0, len(weights) - 1
+    classify(weights, cells, room)
+    loss, last = 0.0, len(weights) - 1
     slope[:] = 0.0
     for row in range(len(cells)):
-        _chances(weights, cells, row, chances)
-        product *= chances[labels[row]]
-        if product < 1e-100:
-            loss, product = loss - math.log(product), 1.0
-        chances[labels[row]] -= 1.0
-        for k in range(last):
-            for slot in range(cells.shape[1]):
-                if cells[row, slot] >= 0:
-                    slope[k, cells[row, slot]] += chances[k]
+        loss -= room.logs[np.uint64(labels[row]), row]
+    for k in range(last):
+        own, chances, total = slope[k], room.chances[k], 0.0
+        for row in range(len(cells)):
+            miss = chances[row] - (labels[row] == k)
+            total += miss
+            for slot in range(1, cells.shape[1]):
+                cell = cells[row, slot]
+                if cell >= 0:
+                    own[cell] += miss
+        own[0] = total
     for k in range(last + 1):  # the likelihood's slopes sum to zero over the classes
         if k < last:
             _mix(slope[last], 1.0, -1.0, slope[k])
         _mix(slope[k], 1.0, 1.0, weights[k])
         loss += dot(weights[k], weights[k]) / 2
-    return loss - math.log(product)
+    return loss
 
 
 @routine
@@ -153,10 +211,11 @@ def logistic(cells: Ints, labels: Ints, start: Floats) -> Floats:
 
     SciPy's own steps would cost more than all the rest of a small batch.
     """
-    weights, slope, chances = start.copy(), np.zeros(start.shape), np.empty(len(start))
+    weights, slope = start.copy(), np.zeros(start.shape)
+    room = room_for(len(start), start.shape[1], len(cells))
     flat, slopes, step = weights.reshape(-1), slope.reshape(-1), np.zeros(start.size)
     moves, turns = np.zeros((_REMEMBERED, start.size)), np.zeros((_REMEMBERED, start.size))
-    parts, loss = np.empty(_REMEMBERED), _loss(weights, cells, labels, chances, slope)
+    parts, loss = np.empty(_REMEMBERED), _loss(weights, cells, labels, room, slope)
     for done in range(_MOST_STEPS):
         if dot(slopes, slopes) < _CLOSE:
             break
@@ -165,11 +224,11 @@ def logistic(cells: Ints, labels: Ints, start: Floats) -> Floats:
         last, at = loss, done % _REMEMBERED
         _mix(turns[at], 0.0, 1.0, slopes)
         _mix(flat, 1.0, -1.0, step)
-        loss = _loss(weights, cells, labels, chances, slope)
+        loss = _loss(weights, cells, labels, room, slope)
         while loss > last * (1 + 1e-12):
             _mix(step, 0.5, 0.0, step)
             _mix(flat, 1.0, 1.0, step)
-            loss = _loss(weights, cells, labels, chances, slope)
+            loss = _loss(weights, cells, labels, room, slope)
         _mix(moves[at], 0.0, 1.0, step)
         _mix(turns[at], 1.0, -1.0, slopes)
     return weights
@@ -188,14 +247,17 @@ def _shift(weights: Floats, scale: float, step: Floats) -> None:
 def refit(learner: Learner, batch: int | np.integer, cells: Ints, labels: Ints) -> Floats:
     """The weights for one batch. A logistic fit takes Newton's steps, under a fixed curvature."""
     slope = np.zeros(learner.bases.shape[1:])
-    for row in range(len(cells)):
+    counted = learner.same_rows or not len(learner.steps)
+    for row in range(len(cells) if counted else 0):
         for slot in range(cells.shape[1]):
-            if cells[row, slot] >= 0:
-                slope[labels[row], cells[row, slot]] += 1.0
+            cell = cells[row, slot]
+            if cell >= 0:
+                slope[np.uint64(labels[row]), cell] += 1.0
     if not len(learner.steps):
         return naive_bayes(learner.starts, learner.shape, slope)
     weights, steps, slopes = learner.bases[batch].copy(), learner.steps[batch], slope.reshape(-1)
-    step, chances, loss = np.empty(len(steps)), np.empty(len(weights)), math.inf
+    step, loss = np.empty(len(steps)), math.inf
+    room = room_for(len(weights), weights.shape[1], len(cells))
     for done in range(_MOST_STEPS):
         for i in range(len(step)):
             step[i] = dot(steps[i], slopes)
@@ -203,9 +265,9 @@ def refit(learner: Learner, batch: int | np.integer, cells: Ints, labels: Ints) 
         _shift(weights, scale, step)
         if done and dot(step, slopes) / 2 < _NEAR:
             break
-        last, loss = loss, _loss(weights, cells, labels, chances, slope)
+        last, loss = loss, _loss(weights, cells, labels, room, slope)
         while loss > last + 1e-9:
             scale /= 2
             _shift(weights, -scale, step)
-            loss = _loss(weights, cells, labels, chances, slope)
+            loss = _loss(weights, cells, labels, room, slope)
     return weights

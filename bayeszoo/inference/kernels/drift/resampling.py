@@ -9,9 +9,16 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from bayeszoo.inference.kernels.draws import categorical, index_below
-from bayeszoo.inference.kernels.drift.linear import Learner, pair_counts, refit
-from bayeszoo.inference.kernels.jit import Floats, Ints, inline, kernel, routine
+from bayeszoo.inference.kernels.draws import index_below
+from bayeszoo.inference.kernels.drift.linear import (
+    Learner,
+    Room,
+    classify,
+    pair_counts,
+    refit,
+    room_for,
+)
+from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 
 TIE = 1e-12
 
@@ -111,40 +118,24 @@ def feature_divergences(
     return len(out)
 
 
-@inline
-def _exp(value: float) -> float:
-    return math.exp(value) if value else 1.0
-
-
 @routine
-def _mean_divergence(old: Floats, new: Floats, cells: Ints, odds: Floats) -> float:
-    """KL from the old classifier to the new. It leaves their weights relative to the last class."""
-    last, total = len(old) - 1, 0.0
-    for k in range(last):
-        for cell in range(old.shape[1]):
-            old[k, cell] -= old[last, cell]
-            new[k, cell] -= new[last, cell]
-    odds[last, 0] = odds[last, 1] = 0.0
-    for row in range(len(cells)):
-        old_top = new_top = old_sum = new_sum = plain = 0.0
-        for k in range(last):
-            a = b = 0.0
-            for slot in range(cells.shape[1]):
-                if cells[row, slot] >= 0:
-                    a, b = a + old[k, cells[row, slot]], b + new[k, cells[row, slot]]
-            odds[k, 0], odds[k, 1], old_top, new_top = a, b, max(old_top, a), max(new_top, b)
-        for k in range(last + 1):
-            mass = _exp(odds[k, 0] - old_top)
-            old_sum, new_sum = old_sum + mass, new_sum + _exp(odds[k, 1] - new_top)
-            plain += mass * (odds[k, 0] - odds[k, 1])
-        total += plain / old_sum + new_top - old_top + math.log(new_sum / old_sum)
-    return total / len(cells)
+def _mean_divergence(old: Room, new: Room) -> float:
+    """KL from the old classifier to the new."""
+    total = 0.0
+    for k in range(len(old.logs)):
+        for row in range(len(old.scales)):
+            total += old.chances[k, row] * (old.logs[k, row] - new.logs[k, row])
+    return total / len(old.scales)
 
 
 @routine
 def _relabel(rng: Generator, pooled: Floats, labels: Ints) -> None:
     for row in range(len(labels)):
-        labels[row] = categorical(rng, pooled[row], 1.0)
+        left, label = rng.random(), 0
+        for k in range(pooled.shape[1] - 1):  # a count, where a search would mispredict its branch
+            left -= pooled[row, k]
+            label += left >= 0
+        labels[row] = label
 
 
 @routine
@@ -172,7 +163,9 @@ def conditional_divergences(
 
     A resample draws the labels from the `pooled` chances; or if those are empty, shuffles the rows.
     """
-    cells, labels, odds, reached = cells.copy(), labels.copy(), np.empty((pooled.shape[1], 2)), 0
+    cells, labels, reached = cells.copy(), labels.copy(), 0
+    sizes = pooled.shape[1], learner.starts[-1], len(cells)
+    before, after = room_for(*sizes), room_for(*sizes)
     for draw in range(len(out)):
         if draw and len(pooled):
             _relabel(rng, pooled, labels)
@@ -180,7 +173,9 @@ def conditional_divergences(
             _shuffle(rng, cells, labels, split)
         old = refit(learner, np.int64(0), cells[:split], labels[:split])
         new = refit(learner, np.int64(1), cells[split:], labels[split:])
-        out[draw] = _mean_divergence(old, new, cells, odds)
+        classify(old, cells, before)
+        classify(new, cells, after)
+        out[draw] = _mean_divergence(before, after)
         reached += int(draw > 0 and out[draw] >= out[0] - TIE)
         if reached >= limits[draw]:
             return draw + 1

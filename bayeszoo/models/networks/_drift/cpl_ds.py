@@ -128,26 +128,33 @@ class CplDs(Detector):
         # Naive Bayes is too sure of itself to redraw labels from, wherever features are related.
         weights = logistic(cells, labels, np.zeros_like(self.weights))
 
-        def against(pooled: np.ndarray, rows: np.ndarray) -> Outcome:
-            values, learner = np.empty(self.resamples + 1), self._learner(weights, rows, len(old))
+        def against(pooled: np.ndarray) -> Outcome:
+            learner = self._learner(weights, cells, len(old), shuffled=not len(pooled))
             given = learner, cells, labels, len(old), pooled, self._limits
+            values = np.empty(self.resamples + 1)
             done = conditional_divergences(self.rng, *given, values)
             return Outcome.of(values[:done], self._limits)
 
-        outcome = against(pooled := class_chances(weights, cells), cells)
+        outcome = against(pooled := class_chances(weights, cells))
         if not outcome.drift:
             return outcome
         # With many features the pooled fit is too sure as well, and its labels agree too often.
-        # Shuffling is exact where nothing has drifted, so an alarm must stand against both. Its
-        # steps suit a split at random, so that the real one is fitted no better than the others.
-        return Outcome(*map(max, outcome, against(pooled[:0], self.rng.permutation(cells))))
+        # Shuffling is exact where nothing has drifted, so an alarm must stand against both.
+        return Outcome(*map(max, outcome, against(pooled[:0])))
 
-    def _learner(self, weights: np.ndarray, cells: np.ndarray, split: int) -> Learner:
+    def _learner(
+        self, weights: np.ndarray, cells: np.ndarray, split: int, *, shuffled: bool
+    ) -> Learner:
         bases, steps = np.empty((0, *weights.shape)), np.empty((0, 0, 0))
-        if self.logistic:
+        if self.logistic and shuffled:
+            # These suit any split, so that the real one is fitted no better than the others.
+            shares = [split / len(cells), 1 - split / len(cells)]
+            bases = np.array([weights, weights])
+            steps = learners.inverse_curvatures(cells, weights, shares)
+        elif self.logistic:
             each = (learners.newton_step(part, weights) for part in (cells[:split], cells[split:]))
             bases, steps = map(np.array, zip(*each, strict=True))
-        return Learner(self._starts, self.shape, bases, steps)
+        return Learner(self._starts, self.shape, bases, steps, not shuffled)
 
     def learn(self, codes: np.ndarray, batch: int) -> Verdict:
         """See `Detector.learn`."""

@@ -13,18 +13,26 @@ from bayeszoo.inference.kernels.drift.linear import (
 _MOST_ROUNDS = 50  # of EM
 
 
+def inverse_curvatures(cells: np.ndarray, weights: np.ndarray, shares: list[float]) -> np.ndarray:
+    """A `Learner`'s steps at the pooled logistic `weights`, for random `shares` of these rows."""
+    (classes, width), chances = weights.shape, class_chances(weights, cells)
+    curvature, prior = np.empty((2, *(classes - 1, width) * 2))
+    for a in range(classes - 1):
+        for b in range(a + 1):
+            block = pair_counts(cells, chances[:, a] * ((a == b) - chances[:, b]), width)
+            curvature[a, :, b] = curvature[b, :, a] = block
+            prior[a, :, b] = prior[b, :, a] = ((a == b) - 1 / classes) * np.eye(width)
+    size = weights[:-1].size
+    return np.array([np.linalg.inv((s * curvature + prior).reshape(size, size)) for s in shares])
+
+
 def newton_step(cells: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """These rows' base and steps for a `Learner`, from the pooled logistic `weights`.
 
     Those sum to zero over the classes, as at any mode.
     """
-    (classes, width), chances = weights.shape, class_chances(weights, cells)
-    curvature, eye = np.empty((classes - 1, width) * 2), np.eye(width)
-    for a in range(classes - 1):
-        for b in range(a + 1):
-            block = pair_counts(cells, chances[:, a] * ((a == b) - chances[:, b]), width)
-            curvature[a, :, b] = curvature[b, :, a] = block + ((a == b) - 1 / classes) * eye
-    steps, base = np.linalg.inv(curvature.reshape(weights[:-1].size, -1)), weights.copy()
+    width, chances = weights.shape[1], class_chances(weights, cells)
+    (steps,), base = inverse_curvatures(cells, weights, [1.0]), weights.copy()
     centre = shared_counts(cells, chances, width) + weights
     base[:-1] -= (steps @ centre[:-1].ravel()).reshape(-1, width)
     return base - base.mean(0), steps
