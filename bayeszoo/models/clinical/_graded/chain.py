@@ -10,6 +10,27 @@ from scipy import special
 PARAMETERS = ["cut_dlt", "gaps", "increments", "b", "g"]
 
 
+def _cell_by_cell(shift: np.ndarray, cuts: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """Transitions with the points adjacent in memory: NumPy is slow along short axes."""
+    shift, states = np.asfortranarray(shift), len(sure)
+    cuts = np.broadcast_to(cuts, (*cuts.shape[:-2], *sure.shape))
+    moves = np.zeros((*shift.shape, states, states), order="F")
+    for r in range(states):
+        left: Any = 1.0
+        for s in np.flatnonzero(sure[r] == 0):
+            above = special.expit(np.add(shift, cuts[..., r, s], order="F"))
+            moves[..., r, s], left = left - above, above
+        moves[..., r, -1] = left
+    return moves
+
+
+def _product(first: Any, second: Any) -> Any:
+    """`first @ second`, which NumPy would take one small matrix at a time."""
+    if isinstance(second, np.ndarray):
+        return np.einsum("...ij,...jk->...ik", first, second)
+    return first @ second
+
+
 class Chain(NamedTuple):
     """States from 0 up to a DLT, which is never left. Without `recovery` none is left downwards.
 
@@ -28,11 +49,8 @@ class Chain(NamedTuple):
 
     def transitions(self, values: Mapping[str, Any], log_ratios: np.ndarray) -> Any:
         """(level, visit, from, to) probabilities. A parameter that `values` lacks has no effect."""
-        exp, expit = (
-            (pt.exp, pt.expit)
-            if isinstance(values["b"], pt.TensorVariable)
-            else (np.exp, special.expit)
-        )
+        symbolic = isinstance(values["b"], pt.TensorVariable)
+        exp = pt.exp if symbolic else np.exp
         every, lower = np.arange(self.states), np.arange(self.states - 2)[:, None]
         cuts = values["cut_dlt"][..., None, None]
         if "gaps" in values:
@@ -45,7 +63,10 @@ class Chain(NamedTuple):
         shift = exp(values["b"])[..., None, None] * log_ratios[:, None] + drift
         # [r, s] is about X >= s + 1 after state r.
         sure = (every[:, None] > (every[-2] if self.recovery else every[:-1])).astype(float)
-        at_least = sure + (1 - sure) * expit(shift[..., None, None] + cuts[..., None, None, :, :])
+        cuts = cuts[..., None, None, :, :]
+        if not symbolic:
+            return _cell_by_cell(shift, cuts, sure)
+        at_least = sure + (1 - sure) * pt.expit(shift[..., None, None] + cuts)
         identity = np.eye(self.states)
         return identity[0] + at_least @ np.diff(identity, axis=0)
 
@@ -55,11 +76,11 @@ class Chain(NamedTuple):
         if not self.recovery:
             law = transitions[..., 0, :1, :]
             for t in range(1, self.visits):
-                law = law @ transitions[..., t, :, :]
+                law = _product(law, transitions[..., t, :, :])
             return law[..., 0, :]
         joint = transitions[..., 0, :1, :] * identity  # of the worst state and the current one
         for t in range(1, self.visits):
-            moved = joint @ transitions[..., t, :, :]
+            moved = _product(joint, transitions[..., t, :, :])
             joint = moved * within + identity * (moved * (1 - within)).sum(-2)[..., None, :]
         return joint.sum(-1)
 

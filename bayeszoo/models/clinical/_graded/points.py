@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from bayeszoo.distributions.markov_visits import UNSEEN
 from bayeszoo.inference.points import Values
@@ -52,7 +53,7 @@ class GradedPoints:
         moves = seen.levels[patient], visit, path[patient, visit], path[patient, visit + 1]
         total = np.zeros(len(self.beliefs))
         for move, count in Counter(zip(*(part.tolist() for part in moves), strict=True)).items():
-            total += count * self._log(move)
+            total = daxpy(self._log(move), total, a=count)
         return total
 
     def averaged(self, weights: np.ndarray) -> Beliefs:
