@@ -29,7 +29,7 @@ class _Paths(NamedTuple):
     """By slice."""
 
     logs: Floats
-    filtered: Floats
+    filtered: Floats  # of one series at a time, so that it stays in the cache
     terms: Floats
     states: Ints
 
@@ -39,8 +39,9 @@ def _draw_paths(rng: Generator, edges: Ints, chain: Markov, paths: _Paths, moves
     """Counts them into `moves`."""
     for i in range(len(edges) - 1):
         own, before = slice(edges[i], edges[i + 1]), len(moves) - 1
-        filter_forward(chain, paths.logs[own], paths.filtered[own], paths.terms[own])
-        sample_backward(rng, chain, paths.filtered[own], paths.states[own])
+        filtered = paths.filtered[: edges[i + 1] - edges[i]]
+        filter_forward(chain, paths.logs[own], filtered, paths.terms[own])
+        sample_backward(rng, chain, filtered, paths.states[own])
         for state in paths.states[own]:
             moves[before, state] += 1
             before = state
@@ -101,7 +102,10 @@ def advance(
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """By draw: the logs, mu, sigma, and the log likelihood with which the last sweep began."""
     slices, states = series.edges[-1], stack.factors.shape[1]
-    logs, filtered = np.empty((slices, len(sigma))), np.empty((slices, states))
+    longest = 0
+    for i in range(len(series.edges) - 1):
+        longest = max(longest, series.edges[i + 1] - series.edges[i])
+    logs, filtered = np.empty((slices, len(sigma))), np.empty((longest, states))
     paths = _Paths(logs, filtered, np.empty(slices), np.empty(slices, np.int64))
     kept_logs, fits = np.empty((draws, len(stack.logs))), np.zeros(draws)
     kept_mu, kept_sigma = np.empty((draws, *sigma.shape)), np.empty((draws, *sigma.shape))

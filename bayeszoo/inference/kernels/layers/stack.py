@@ -20,6 +20,8 @@ from bayeszoo.inference.kernels.hidden_markov import (
 )
 from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
 
+_BLOCK = 256  # visits, turned so that a column's terms are found in vector registers
+
 
 class Series(NamedTuple):
     """Visits in order. Each falls in a slice of time, which may have none or several."""
@@ -84,28 +86,43 @@ def joint_chain(stack: Stack) -> Markov:
     return markov(logs)
 
 
+@routine
+def _add_normal(values: Floats, mu: float, inverse: float, constant: float, out: Floats) -> None:
+    for i in range(len(values)):
+        gap = (values[i] - mu) * inverse
+        out[i] += 0.0 if math.isnan(values[i]) else constant - gap * gap
+
+
 @kernel
 def weigh(series: Series, stack: Stack, out: Floats) -> None:
     """Each slice's log likelihood under each bottom state."""
     values, levels, states = series.values, series.levels, len(stack.mu)
     width = (len(stack.logs) - stack.first_profile) // states
-    inverse, constant = np.empty((2, values.shape[1]))
-    for t in range(len(out)):
-        for k in range(states):
-            out[t, k] = 0.0
+    inverse, constant = np.empty(stack.mu.shape), np.empty(stack.mu.shape)
     for k in range(states):
-        mu, profile = stack.mu[k], stack.logs[stack.first_profile + k * width :]
-        for j in range(len(mu)):
-            inverse[j] = math.sqrt(0.5) / stack.sd[k, j]
-            constant[j] = math.log(inverse[j] / math.sqrt(math.pi))
-        for n in range(len(values)):
-            total = 0.0
-            for j in range(len(mu)):
-                term = constant[j] - ((values[n, j] - mu[j]) * inverse[j]) ** 2
-                total += 0.0 if math.isnan(values[n, j]) else term
+        for j in range(values.shape[1]):
+            inverse[k, j] = math.sqrt(0.5) / stack.sd[k, j]
+            constant[k, j] = math.log(inverse[k, j] / math.sqrt(math.pi))
+    for at in range(out.size):
+        out.flat[at] = 0.0
+    column, totals = np.empty(_BLOCK), np.empty((states, _BLOCK))
+    for first in range(0, len(values), _BLOCK):
+        block, slices = values[first : first + _BLOCK], series.slices[first : first + _BLOCK]
+        totals[:] = 0.0
+        for j in range(values.shape[1]):
+            for i in range(len(block)):
+                column[i] = block[i, j]
+            for k in range(states):
+                own = stack.mu[k, j], inverse[k, j], constant[k, j]
+                _add_normal(column[: len(block)], *own, totals[k])
+        for k in range(states):
+            profile = stack.logs[stack.first_profile + k * width :]
             for j in range(levels.shape[1]):
-                total += profile[levels[n, j]] if levels[n, j] >= 0 else 0.0
-            out[series.slices[n], k] += total
+                for i in range(len(block)):
+                    level = levels[first + i, j]
+                    totals[k, i] += profile[level] if level >= 0 else 0.0
+            for i in range(len(block)):
+                out[np.uint64(slices[i]), k] += totals[k, i]
 
 
 @kernel
