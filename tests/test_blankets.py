@@ -111,3 +111,23 @@ def test_only_the_chosen_families_are_relearnt():
     expected[:, 5] = planted()[:, 5]
     new = blanket_graph(codes, [2] * 10, [0, 1, 2], alpha=0.001, dag=old, nodes=[5])
     assert (new == expected).all()
+
+
+@pytest.mark.parametrize("rows", [150, 2000])
+def test_the_tables_that_admit_a_newcomer_displace_the_same_nodes(rows):
+    class Forgetful(G2):
+        def separator(self, a, b, among, last):
+            self._admitted = None
+            found = super().separator(a, b, among, last)
+            displaced.append(last and bool(found))
+            return found
+
+    rng, sizes, displaced = np.random.default_rng(0), np.tile([2, 3, 4], 6), []
+    traits = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, 18)) + rng.normal(size=(rows, 18))
+    codes = np.where(
+        rng.random(traits.shape) < 0.03, -1, traits.argsort(0).argsort(0) * sizes // rows
+    )
+    quick, full = (Hiton(kind(codes, sizes)) for kind in (G2, Forgetful))
+    assert [*map(quick.candidates, range(18))] == [*map(full.candidates, range(18))]
+    assert quick._separators == full._separators
+    assert any(displaced)

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, xlogy
 
 from bayeszoo.distributions.dag import reach
 from bayeszoo.errors import check_share
@@ -22,6 +22,8 @@ MOST_NEIGHBOURS = 40
 """Of one node. The tests grow with the fourth power of their number."""
 
 _MOST_DEGREES = 50_000
+_MOST_TABULATED = 2**14
+_SLOTS = DEPTH + 3  # the nodes of the largest test
 
 
 class Tests(Protocol):
@@ -56,14 +58,19 @@ class G2:
         for node, column in enumerate(columns):
             ranks = (np.bincount(column + 1, minlength=2)[1:] > 0).cumsum()
             columns[node], seen[node] = np.append(ranks - 1, -1)[column], max(ranks[-1], 1)
-        largest = np.sort(seen)[-DEPTH - 3 :].prod(dtype=float)
+        largest = np.sort(seen)[-_SLOTS:].prod(dtype=float)
         most = int(min(counts.sum() / independence.ROWS_BY_DEGREE, largest, _MOST_DEGREES))
         critical = np.append(np.inf, chdtri(np.arange(1, most + 1), alpha))
-        room = np.empty(len(codes), np.int32), np.empty(4 * most)
+        whole = np.arange(min(counts.sum(), _MOST_TABULATED) + 1)
+        keys, keyed = np.zeros((_SLOTS + 1, len(codes)), np.int32), np.full(_SLOTS + 1, -1)
+        room = xlogy(whole, whole), keys, keyed, np.empty(4 * most)
         self._sample = independence.Sample(columns, seen, counts, critical, *room)
+        self._admitted: tuple[int, int, set[int], np.ndarray] | None = None
         self._nodes = np.arange(len(sizes))  # indexing it checks an index
 
     def _run(self, a: int, others: Any, given: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        if len(given) + 2 > _SLOTS:
+            raise ValueError(f"A test is given at most {_SLOTS - 2} nodes.")
         nodes = self._nodes
         return independence.g2(self._sample, nodes[a], nodes[others], nodes[list(given)])
 
@@ -88,10 +95,17 @@ class G2:
         return others[np.argsort(-deviates, stable=True)].tolist()
 
     def separator(self, a: int, b: int, among: Sequence[int], last: bool) -> list[int]:
-        """See `Tests`."""
+        """See `Tests`. The tables that admit a newcomer also say whom it cannot displace."""
         nodes = self._nodes
-        asked = nodes[a], nodes[b], nodes[list(among)]
-        return independence.separator(self._sample, *asked, DEPTH, last).tolist()
+        if last and among and self._admitted:
+            node, newcomer, others, needed = self._admitted
+            if (node, newcomer) == (a, among[-1]) and {b, *among[:-1]} <= others and needed[b]:
+                return []
+        asked, needed = (nodes[a], nodes[b], nodes[list(among)]), np.full(len(nodes), not last)
+        found = independence.separator(self._sample, *asked, DEPTH, last, needed).tolist()
+        if not (last or found):
+            self._admitted = a, b, set(among), needed
+        return found
 
 
 class Hiton:

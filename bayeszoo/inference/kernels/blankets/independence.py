@@ -19,86 +19,133 @@ class Sample(NamedTuple):
     sizes: Ints
     counts: Floats
     critical: Floats  # the statistic's, by its degrees of freedom; a test with more is not run
-    keys: NDArray[Any]  # (row,)
+    entropies: Floats  # n log n, for the commonest counts
+    keys: NDArray[Any]  # (slot + 1, row): the cell by the nodes in all the slots before
+    keyed: Ints  # (slot,): those nodes, and then -1
     table: Floats  # four cells for each of those degrees
 
 
-@inline
-def _extend(sample: Sample, node: int) -> None:
-    keys, column, size = sample.keys, sample.columns[node], np.int32(sample.sizes[node])
+@routine
+def _extend(keys: NDArray[Any], column: NDArray[Any], size: Any, out: NDArray[Any]) -> None:
     for i in range(len(keys)):
-        keys[i] = keys[i] * size + column[i] if (keys[i] | column[i]) >= 0 else -1
-
-
-@inline
-def _margins(cells: Floats, lines: int, apart: int, length: int, step: int) -> tuple[float, int]:
-    """The sum of n log n over the totals of a table's rows or columns, and how many have any."""
-    terms, occupied = 0.0, 0
-    for line in range(lines):
-        total = 0.0
-        for k in range(length):
-            total += cells[line * apart + k * step]
-        if total:
-            terms, occupied = terms + total * math.log(total), occupied + 1
-    return terms, occupied
+        key, state = keys[i], column[i]
+        out[i] = np.int32(key * size + state) if np.int32(key | state) >= 0 else np.int32(-1)
 
 
 @routine
-def _test(sample: Sample, a: int, b: int, given: Ints) -> tuple[float, int]:
-    high, wide, strata = sample.sizes[a], sample.sizes[b], 1.0
-    for node in given:
-        strata *= sample.sizes[node]
-    nominal, size = (high - 1) * (wide - 1) * strata, high * wide
-    if not 0 < nominal < len(sample.critical):
-        return 0.0, -1
-    sample.keys[:] = 0
-    for node in given:
-        _extend(sample, node)
-    _extend(sample, a)
-    _extend(sample, b)
-    table, rows = sample.table[: int(strata) * size], 0.0
+def _count(sample: Sample, nodes: Ints) -> tuple[int, float]:
+    """Fill the table; return its size and total. Keys are kept, as the last node varies most."""
+    cells = 1
+    for slot, node in enumerate(nodes):
+        if sample.keyed[slot] != node:
+            size = np.int32(sample.sizes[node])
+            _extend(sample.keys[slot], sample.columns[node], size, sample.keys[slot + 1])
+            sample.keyed[slot], sample.keyed[slot + 1] = node, -1
+        cells *= sample.sizes[node]
+    table, keys, counts = sample.table[:cells], sample.keys[len(nodes)], sample.counts
     table[:] = 0.0
-    for i, key in enumerate(sample.keys):
-        if key >= 0:
-            table[key] += sample.counts[i]
-            rows += sample.counts[i]
-    if rows < ROWS_BY_DEGREE * nominal:
+    for i in range(len(keys)):
+        if keys[i] >= 0:
+            table[np.uint32(keys[i])] += counts[i]
+    rows = 0.0
+    for count in table:
+        rows += count
+    return cells, rows
+
+
+@inline
+def _entropy(entropies: Floats, count: float) -> float:
+    whole = np.uint32(min(count, len(entropies) - 1))
+    return entropies[whole] if whole == count else count * math.log(count)
+
+
+@routine
+def _nominal(sample: Sample, nodes: Ints, slot: int) -> int:
+    """The degrees of a whole table of the first node by that in `slot`, or 0 if too many."""
+    degrees = 1.0
+    for at, node in enumerate(nodes):
+        degrees *= sample.sizes[node] - int(at == 0) - int(at == slot)
+    return int(degrees) if degrees < len(sample.critical) else 0
+
+
+@routine
+def _test(sample: Sample, nodes: Ints, slot: int, cells: int, rows: float) -> tuple[float, int]:
+    """Of the first node and that in `slot`, given the others."""
+    if not 0 < ROWS_BY_DEGREE * _nominal(sample, nodes, slot) <= rows:
         return 0.0, -1
-    half, degrees = 0.0, 0
-    for start in range(0, len(table), size):
-        cells = table[start:]
-        by_a, seen_a = _margins(cells, high, wide, wide, 1)
-        by_b, seen_b = _margins(cells, wide, 1, high, wide)
-        if seen_a > 1 and seen_b > 1:
-            half += _margins(cells, size, 1, 1, 1)[0] + _margins(cells, 1, 0, size, 1)[0]
-            half, degrees = half - by_a - by_b, degrees + (seen_a - 1) * (seen_b - 1)
+    high, wide, step = sample.sizes[nodes[0]], sample.sizes[nodes[slot]], 1
+    for node in nodes[slot + 1 :]:
+        step *= sample.sizes[node]
+    table, entropies, apart, half, degrees = sample.table, sample.entropies, cells // high, 0.0, 0
+    for block in range(0, apart, wide * step):
+        for first in range(block, block + step):
+            terms, total, seen_a, seen_b = 0.0, 0.0, 0, 0
+            for i in range(high):
+                margin = 0.0
+                for j in range(wide):
+                    count = table[np.uint32(first + i * apart + j * step)]
+                    terms, margin = terms + _entropy(entropies, count), margin + count
+                terms, total = terms - _entropy(entropies, margin), total + margin
+                seen_a += margin > 0
+            for j in range(wide):
+                margin = 0.0
+                for i in range(high):
+                    margin += table[np.uint32(first + i * apart + j * step)]
+                terms, seen_b = terms - _entropy(entropies, margin), seen_b + (margin > 0)
+            if seen_a > 1 and seen_b > 1:
+                half += terms + _entropy(entropies, total)
+                degrees += (seen_a - 1) * (seen_b - 1)
     return max(2 * half, 0.0), degrees
+
+
+@inline
+def _passes(sample: Sample, nodes: Ints, slot: int, cells: int, rows: float) -> bool:
+    statistic, degrees = _test(sample, nodes, slot, cells, rows)
+    return degrees >= 0 and statistic <= sample.critical[degrees]
 
 
 @kernel
 def g2(sample: Sample, a: int, others: Ints, given: Ints) -> tuple[Floats, Ints]:
     """For a node and each of `others`: the statistic, and its degrees or -1 if it is not run."""
-    statistics, degrees = np.empty(len(others)), np.empty(len(others), np.int64)
+    statistics, degrees = np.zeros(len(others)), np.full(len(others), -1)
+    nodes, last = np.full(len(given) + 2, a), len(given) + 1
+    for k, node in enumerate(given):
+        nodes[k + 1] = node
     for k, b in enumerate(others):
-        statistics[k], degrees[k] = _test(sample, a, b, given)
+        nodes[last] = b
+        if _nominal(sample, nodes, last):
+            cells, rows = _count(sample, nodes)
+            statistics[k], degrees[k] = _test(sample, nodes, last, cells, rows)
     return statistics, degrees
 
 
 @kernel
-def separator(sample: Sample, a: int, b: int, among: Ints, depth: int, last: bool) -> Ints:
+def separator(
+    sample: Sample, a: int, b: int, among: Ints, depth: int, last: bool, needed: NDArray[np.bool_]
+) -> Ints:
     """A smallest set of 1 to `depth` of `among` given which the nodes pass for independent.
 
     With `last`, only sets that hold the last of them are tried. It is empty if there is none.
+    A table also tests `a` against each node of its set, given `b` and the rest: a node that passes,
+    or may, is cleared in `needed`.
     """
     free = len(among) - last
     for size in range(1, min(depth, len(among)) + 1):
-        picks, given = np.arange(size - last), np.full(size, among[-1])
+        picks, nodes = np.arange(size - last), np.full(size + 2, among[-1])
+        nodes[0], nodes[1] = a, b
         while True:
             for k, pick in enumerate(picks):
-                given[k] = among[pick]
-            statistic, degrees = _test(sample, a, b, given)
-            if degrees >= 0 and statistic <= sample.critical[degrees]:
-                return given
+                nodes[k + 2] = among[pick]
+            if _nominal(sample, nodes, 1):
+                cells, rows = _count(sample, nodes)
+                if _passes(sample, nodes, 1, cells, rows):
+                    return nodes[2:]
+                for k in range(2, len(nodes)):
+                    if needed[nodes[k]] and _passes(sample, nodes, k, cells, rows):
+                        needed[nodes[k]] = False
+            else:
+                for k in range(2, len(nodes)):
+                    needed[nodes[k]] &= not _nominal(sample, nodes, k)
             k = len(picks) - 1
             while k >= 0 and picks[k] == free - len(picks) + k:
                 k -= 1
