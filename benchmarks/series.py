@@ -95,6 +95,16 @@ def panel():
             race(ours, {"Stan, dense metric": (None, run)}, TARGET)
 
 
+def panel_heavy():
+    """Under t errors, on the British firms. Stan samples each firm's effect."""
+    judged, table = ["beta", "kappa", "ridge_scale", "nu", "rho"], employment()
+    fit, ours = _ours("panel_ridge", table, judged, 1000, errors="t", **EMPLOYMENT)
+    with stan.compiled("panel_heavy.stan") as sample:
+        run = partial(sample, _panel_data(fit), 1000)
+        peers = {m: (None, partial(run, metric=m)) for m in ("diag_e", "dense_e")}
+        race(ours, {f"Stan, {metric}": own for metric, own in peers.items()}, TARGET)
+
+
 def scaling(*sizes):
     """Whole jobs on so many days, and on so many firms of eight years."""
     print(HEADER)

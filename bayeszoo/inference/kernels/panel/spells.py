@@ -151,7 +151,8 @@ def _student(
 
 
 @routine
-def _log_constant(nu: float) -> float:
+def log_constant(nu: float) -> float:
+    """Of the standard t density."""
     return math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(math.pi * nu) / 2
 
 
@@ -179,11 +180,11 @@ def spell_densities(
     by_mu, by_effect, terms = np.empty(len(mu)), np.zeros(len(ends)), np.zeros(len(ends))
     work, normal = np.empty((_ROWS, _MOST_NODES)), math.isinf(nu)
     spread = max(spread, 1e-30 * sigma)
-    constant = (-math.log(2 * math.pi) / 2 if normal else _log_constant(nu)) - math.log(sigma)
+    constant = (-math.log(2 * math.pi) / 2 if normal else log_constant(nu)) - math.log(sigma)
     total = by_rho = by_spread = by_nu = 0.0
     by_sigma, begin = -len(mu) / sigma, 0
     if not normal:
-        by_nu = len(mu) * (_log_constant(nu * 1.0001) - _log_constant(nu * 0.9999)) / (0.0002 * nu)
+        by_nu = len(mu) * (log_constant(nu * 1.0001) - log_constant(nu * 0.9999)) / (0.0002 * nu)
     for i, end in enumerate(ends):
         if end == begin:
             continue

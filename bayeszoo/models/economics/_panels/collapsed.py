@@ -1,4 +1,4 @@
-"""Gibbs sampling under normal errors, at a cost that does not grow with the firms.
+"""Gibbs sampling, whose cost under normal errors does not grow with the firms.
 
 Both equations are linear in their coefficients. Their designs and priors are read off the graph.
 """
@@ -16,12 +16,15 @@ from bayeszoo.inference.diagnostics import diagnose
 from bayeszoo.inference.graph import labelled, over_draws, parents
 from bayeszoo.inference.kernels.laws import UNIFORM
 from bayeszoo.inference.kernels.panel.collapsed import Linear, sweeps
+from bayeszoo.inference.kernels.panel.heavy import Tails, heavy_sweeps
 from bayeszoo.inference.steps import forms
 from bayeszoo.registry import Method
 
 _DRAWS, _TUNE, _THINS = 1000, 100, (1, 8)
+_HEAVY_SWEEPS = 2  # a draw, under t errors
 _MOST_COEFFICIENTS = 60  # a sweep grows with their cube, and NUTS then wins
 _SCALES = {"y": ("sigma", "effect_sd", "ridge_scale"), "initial": ("initial_sd", None, None)}
+_DEGREES = ("nu_excess", "nu")  # at most one is free
 _LINEAR = {
     "y": ("alpha", "beta", "rho", "kappa", "effect_intercept", "effect_slopes", "period_z"),
     "initial": ("initial_intercept", "initial_slopes"),
@@ -61,15 +64,15 @@ def _ridge(model: pm.Model) -> tuple[np.ndarray, float, bool] | None:
 
 
 def suits(model: pm.Model) -> bool:
-    """Whether the errors are normal, and every prior is one that the kernel knows."""
+    """Whether the coefficients are few enough, and every prior is one that the kernels know."""
     size = sum(len(model.coords[dim]) for dim in ("term", "averaged", "period"))
-    if "nu" in model.named_vars or size > _MOST_COEFFICIENTS:
+    if size > _MOST_COEFFICIENTS:
         return False
     for rv in model.free_RVs:
         constant = not parents(model, *rv.owner.inputs)
         if rv.name == "alpha_scaled":
             known = _ridge(model) is not None
-        elif rv.name in (*_SCALES["y"], *_SCALES["initial"]):
+        elif rv.name in (*_SCALES["y"], *_SCALES["initial"], *_DEGREES):
             known = constant and forms.scalar_law(rv) is not None
         else:
             normal = forms.follows(rv, pm.Normal) or forms.follows(rv, pm.ZeroSumNormal)
@@ -143,6 +146,17 @@ def _classes(columns: np.ndarray, ends: np.ndarray | None) -> tuple[np.ndarray, 
     )
 
 
+def _tails(model: pm.Model, columns: np.ndarray) -> tuple[Tails, Variable | None, float]:
+    """With the variable that nu rises with, if one is free, and a typical value of it."""
+    rows, ends = np.array(columns.T, order="C"), model["ends"].get_value().astype(np.int64)
+    for rv in model.free_RVs:
+        if rv.name in _DEGREES and (law := forms.scalar_law(rv)):
+            least = over_draws([model["nu"]], {rv: np.zeros(1)}, 1)[0].item()
+            own, typical = _values(law[0], pm.distributions.distribution.support_point(rv))
+            return Tails(rows, ends, least, np.array(own, float)), rv, typical.item()
+    return Tails(rows, ends, float(_values(model["nu"])[0]), np.zeros(3)), None, 0.0
+
+
 class Equation(NamedTuple):
     """That of the "initial" values, or of the later ones, "y". They share no variable."""
 
@@ -150,6 +164,7 @@ class Equation(NamedTuple):
     linear: Linear
     scales: list[Variable | None]  # those that are free
     typical: np.ndarray  # the values of those that are not
+    heavy: tuple[Tails, Variable | None, float] | None  # under t errors
 
     @classmethod
     def of(cls, model: pm.Model, name: str) -> "Equation":
@@ -166,22 +181,32 @@ class Equation(NamedTuple):
         ridge = _ridge(model) if name == "y" else None
         sd, degrees, ridged = ridge or ([], np.inf, False)
         ends = model["ends"].get_value() if name == "y" else None
-        products, counts, shares = _classes(_columns(model, name, blocks), ends)
+        products, counts, shares = _classes(columns := _columns(model, name, blocks), ends)
         sds = np.concatenate([np.zeros(0), *(block.sd for block in blocks)])
         linear = Linear(products, counts, shares, sds, len(sd) * int(ridged), degrees, laws)
-        return cls(blocks, linear, scales, typical)
+        heavy = _tails(model, columns) if name == "y" and "nu" in model.named_vars else None
+        return cls(blocks, linear, scales, typical, heavy)
 
     def chain(self, rng: np.random.Generator, draws: int, thin: int) -> np.ndarray:
         """From a dispersed start."""
         free = np.array([scale is not None for scale in self.scales])
         lower = np.exp(-3 * rng.random(3) * (free & (self.linear.laws[:, 0] != UNIFORM)))
         state = np.r_[self.typical * lower, np.zeros(len(self.linear.sds))]
+        if self.heavy:
+            tails, _, excess = self.heavy
+            if tails.law[0] != UNIFORM:
+                excess *= np.exp(-3 * rng.random())
+            given = self.linear, tails, np.r_[state, excess], np.zeros(len(tails.ends))
+            heavy_sweeps(rng, *given, _TUNE, _HEAVY_SWEEPS * thin)
+            return heavy_sweeps(rng, *given, draws, _HEAVY_SWEEPS * thin)
         sweeps(rng, self.linear, state, _TUNE, thin)
         return sweeps(rng, self.linear, state, draws, thin)
 
     def named(self, states: np.ndarray) -> dict[Variable, np.ndarray]:
         """The variables under these states."""
         scales = {rv: states[:, i] for i, rv in enumerate(self.scales) if rv is not None}
+        if self.heavy and self.heavy[1] is not None:
+            scales[self.heavy[1]] = states[:, -1]
         return scales | _decoded(self.blocks, states[:, 3:])
 
 
@@ -204,7 +229,7 @@ def collapsed(model: pm.Model, *, draws: int, chains: int, random_seed: Any) -> 
     """Slice steps on the scales with the coefficients integrated out, and then a draw of those."""
     if not suits(model):
         raise InputError(
-            "Method 'collapsed' needs normal errors, normal priors on coefficients, and at most "
+            "Method 'collapsed' needs normal priors on coefficients, and at most "
             f"{_MOST_COEFFICIENTS} of them."
         )
     equations = [Equation.of(model, name) for name in _SCALES]
@@ -220,6 +245,8 @@ def collapsed(model: pm.Model, *, draws: int, chains: int, random_seed: Any) -> 
         )
         tree = xr.DataTree.from_dict({"posterior": posterior})
         scales = posterior[[rv.name for rv in equations[0].scales if rv is not None]]
+        if equations[0].heavy:  # the rows' weights can hold back any variable
+            scales = posterior[[rv.name for rv in model.free_RVs]]
         if draws < _DRAWS or chains < 2 or not scales or diagnose(scales, tree, None).mixed:
             break
     return tree

@@ -24,7 +24,7 @@ _BATCH = 2**14
 
 
 def _of_peaks(flows: np.ndarray, law: list[np.ndarray], logistic: bool) -> np.ndarray:
-    """Their log likelihood under each node's mu, sigma and xi; not finite outside the support."""
+    """Their log likelihood under each node's mu, sigma and xi, with the peaks in its support."""
     mu, sigma, xi = law
     xi = xi + np.copysign(LEAST_XI, xi) * (abs(xi) < LEAST_XI)
     rate, power, step = xi / sigma, -1 / xi, max(_CELLS // len(flows), 64)
@@ -84,8 +84,11 @@ def one_site(model: pm.Model) -> Grid:
 
     def log_density(points: np.ndarray) -> np.ndarray:
         rest, *law = others(points)
+        (mu, sigma, xi), total = law, np.full(len(points), -np.inf)
         with np.errstate(all="ignore"):
-            return rest + _of_peaks(flows, law, logistic)
+            inside = sigma + xi * (np.where(xi < 0, flows.max(), flows.min()) - mu) > 0
+            total[inside] = _of_peaks(flows, [own[inside] for own in law], logistic)
+            return rest + total
 
     def values_at(points: np.ndarray) -> dict[Variable, np.ndarray]:
         return dict(zip(values, free(points), strict=True))
