@@ -107,6 +107,7 @@ def heavy_shifts(count=1000, spoil=lambda tails: tails, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*Nickell")
 @pytest.mark.parametrize(
     "options",
     [

@@ -120,6 +120,24 @@ def _transition(
     return chosen, steps, acceptance / steps, False
 
 
+@routine
+def _quarter_turn(
+    rng: Generator, target: Target, guess: Guess, scratch: Scratch, path: _Path, at: int
+) -> int:
+    """One Metropolis step of a quarter orbit, into row 0, which no trajectory reaches.
+
+    Half an orbit only mirrors a point, and so leaves its distance from the mode as it was.
+    """
+    momentum = path.momentum[at]
+    energy = path.energy[at] - 0.5 * squares(momentum)
+    for k in range(len(momentum)):
+        momentum[k] = rng.standard_normal()
+    energy += 0.5 * squares(momentum)
+    _depart(path, at, 0, math.pi / 2)
+    _arrive(target, guess, scratch, path, 0, math.pi / 4)
+    return 0 if accept(rng, energy - path.energy[0]) else at
+
+
 @kernel
 def advance(
     rng: Generator,
@@ -147,7 +165,7 @@ def advance(
             at, steps, acceptance, diverged = _transition(
                 rng, target, guess, scratch, path, pace[0]
             )
-            copy(path.z[at], z)
+            copy(path.z[_quarter_turn(rng, target, guess, scratch, path, at)], z)
             stats[draw, 0] += steps
             stats[draw, 1] += diverged
             if tuning:
