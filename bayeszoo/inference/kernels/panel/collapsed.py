@@ -86,7 +86,9 @@ def _penalise(
 
 
 @kernel
-def sweeps(rng: Generator, linear: Linear, state: Floats, draws: int, thin: int) -> Floats:
+def sweeps(
+    rng: Generator, linear: Linear, state: Floats, draws: int | np.integer, thin: int | np.integer
+) -> Floats:
     """Draws of the `state`, which is the three scales and then the coefficients. It moves on."""
     size, scales, theta = len(linear.sds), state[:3], state[3:]
     out, factor = np.empty((draws, 3 + size)), np.empty((size + 1, size + 1))

@@ -13,6 +13,7 @@ PARAMETERS = ["cut_dlt", "gaps", "increments", "b", "g"]
 def _cell_by_cell(shift: np.ndarray, cuts: np.ndarray, sure: np.ndarray) -> np.ndarray:
     """Transitions with the points adjacent in memory: NumPy is slow along short axes."""
     shift, states = np.asfortranarray(shift), len(sure)
+    sure = np.broadcast_to(sure, (states, states - 1))
     cuts = np.broadcast_to(cuts, (*cuts.shape[:-2], *sure.shape))
     moves = np.zeros((*shift.shape, states, states), order="F")
     for r in range(states):
