@@ -610,6 +610,14 @@ def panel():
 
 
 @app.command
+def panel_heavy():
+    """panel_ridge with t errors beside Stan."""
+    from benchmarks import series
+
+    series.panel_heavy()
+
+
+@app.command
 def series_scaling(*sizes: int):
     """dynamic_copula on so many days and panel_ridge on so many firms; by default 500 and 5,000."""
     from benchmarks import series

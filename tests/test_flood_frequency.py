@@ -130,7 +130,7 @@ def test_a_sites_first_dry_year_is_not_impossible(example_fit):
 
 
 def test_forecasts_wait_for_enough_floods(monkeypatch):
-    monkeypatch.setattr("bayeszoo.inference.future.lfo", lambda _, plan, seed: plan)
+    monkeypatch.setattr("bayeszoo.inference.future.lfo", lambda _, plan, *rest: plan)
     sites = bz.datasets.load("catchments")
     late = sites[(sites["site"] != "S01") | (sites["year"] == sites["year"].max() - 3)]
     alone = fit_at(NAME, SANDY, outcome="peak", history=[1750, 1929, 18000])
