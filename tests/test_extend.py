@@ -1,12 +1,13 @@
 """`Fit.extend`."""
 
 import numpy as np
+import pymc as pm
 import pytest
 import xarray as xr
 
 import bayeszoo as bz
 from bayeszoo.inference import engines, large
-from bayeszoo.inference.graph import point_function
+from bayeszoo.inference.graph import labelled, point_function
 from bayeszoo.inference.steps.classes import ClassStep
 from bayeszoo.registry import catalogue
 
@@ -63,6 +64,40 @@ def test_large_variables_stay_with_their_draws(tmp_path):
     assert list(kept["draw"]) == list(range(0, 210, 3))
     sizes = large.unpacked(kept["z"].values, longer.options["truncation"]).sum(2)
     assert (sizes == longer.idata["posterior"]["size"].sel(draw=kept["draw"]).values).all()
+    assert list(longer.extend(6, tune=1).idata["large"]["draw"][-3:]) == [207, 210, 213]
+
+
+def test_large_variables_count_towards_the_limit(monkeypatch):
+    fit = short("ibp", draws=10, tune=5, chains=1)
+    small, kept = (
+        sum(own.nbytes for own in fit.idata[name].values()) for name in ("posterior", "large")
+    )
+    monkeypatch.setattr("bayeszoo.inference.extension.ARRAY_BYTES", 2 * small + kept)
+    with pytest.raises(bz.InputError, match="leaves room for"):
+        fit.extend(10)
+
+
+def test_refits_are_as_long_as_the_longer_fit():
+    longer = short("dp_mixture", draws=10, tune=10, chains=2).extend(15).extend(5)
+    assert longer.kfold(2).n_samples == 2 * 30
+
+
+def test_a_few_more_draws_of_a_method_come_from_a_whole_run(faithful, monkeypatch):
+    monkeypatch.setitem(bz.registry._ENTRIES, "counting", None)
+
+    def count(model, *, draws, chains, random_seed):
+        mu = np.tile(np.arange(draws) + float(draws), (chains, 1))
+        return xr.DataTree.from_dict({"posterior": labelled(model, {"mu": mu}, ("chain", "draw"))})
+
+    @bz.register(methods={"count": bz.Method(count, exact=True, draws=100)})
+    def counting(data):
+        with pm.Model() as model:
+            pm.Normal("mu")
+        return model
+
+    mu = bz.fit("counting", faithful, method="count").extend(4).idata["posterior"]["mu"]
+    assert list(mu["draw"][-5:]) == [99, 100, 101, 102, 103]
+    assert list(mu[0, -4:]) == [100, 125, 150, 175]
 
 
 def test_a_method_without_chains_draws_anew(tmp_path):

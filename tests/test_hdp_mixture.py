@@ -1,5 +1,6 @@
 """The hierarchical mixture as a user meets it."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -304,6 +305,7 @@ def test_planted_patterns_are_found(race):
     assert shares.to_numpy() == pytest.approx(np.array([*races._PATTERN_SHARES.values()]), abs=0.04)
     # The even runners and the faders are the most alike.
     pooled = race.with_patterns(2).patterns()["size"]
+    assert len(copy.deepcopy(race.with_patterns(2)).patterns()) == 2  # which goes as a pickle does
     assert (pooled[1], len(race.patterns())) == (patterns["size"][order[-1]], 3)
     assert len(race.plot(elevation={0: 140, 25: 20, 42.195: 5}).axes) == 2
 

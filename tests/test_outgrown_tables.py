@@ -134,3 +134,10 @@ def test_cells_without_their_weights_are_refused():
     cells = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [40, 7, 12, 31]})
     with pytest.raises(bz.InputError, match="'n' looks like the cells' counts"):
         bz.build("latent_class", dd.from_pandas(cells, npartitions=2))
+
+
+def test_times_are_not_paired_with_patterns_that_happen_to_be_one_a_row(tmp_path):
+    table = survey().drop_duplicates()
+    fit = bz.fit("latent_class", folder(table, tmp_path), **SHORT)
+    with pytest.raises(bz.InputError, match="did not keep the table's rows"):
+        fit.lfo(time=np.arange(len(table)) // 5)

@@ -4,11 +4,14 @@ import os
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
@@ -150,6 +153,35 @@ def test_pools_of_the_standard_library(make, faithful):
     assert fits["two"].idata["posterior"].sizes["draw"] == 20
 
 
+def test_pymcs_steps_carry_nothing_from_one_chain_to_the_next():
+    with pm.Model() as model:
+        z, c = pm.Bernoulli("z", 0.5, shape=4), pm.Categorical("c", [0.3, 0.3, 0.4], shape=3)
+        pm.Normal("y", z.sum() * c.sum() + pm.Poisson("n", [3, 4, 5]).sum(), 3, observed=14)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        here, there = (
+            bz.sample(model, 10, tune=10, chains=2, random_seed=1, executor=own)
+            for own in (None, AtOnce())
+        )
+    assert_same_draws(here, there)
+
+
+def test_ctrl_c_as_a_run_is_doubled_keeps_all_its_draws(monkeypatch):
+    monkeypatch.setattr("bayeszoo.inference.diagnostics.MIN_ESS", 3000)
+    monkeypatch.setattr("bayeszoo.inference.fitting._SETTLED", np.inf)
+    calls, spread = [], workers.spread
+
+    def first_only(*arguments):  # as if Ctrl-C came before any chain of the second had ended
+        calls.append(1)
+        return spread(*arguments) if len(calls) == 1 else []
+
+    monkeypatch.setattr(workers, "spread", first_only)
+    data = bz.datasets.load("galaxies")
+    fit = bz.fit("dp_mixture", data, chains=2, tune=50, random_seed=1, executor=AtOnce())
+    assert len(calls) == 2
+    assert fit.diagnose().interrupted
+    assert fit.idata["posterior"].attrs["thin"] == 1
+
+
 def span():
     began = time.perf_counter()
     time.sleep(0.05)
@@ -187,6 +219,25 @@ def test_finished_fits_are_not_redone_unless_the_request_differs(faithful, tmp_p
     assert redone(data)[0] == 1
     for change in ({"truncation": 9}, {"priors": {"alpha": 1}}, {"random_seed": 2}, {"tune": 9}):
         assert redone(data[data["kind"] == "a"], **change)[0] == 1
+
+
+def test_functions_of_one_source_but_other_values_get_other_files(faithful):
+    def scaled(factor):
+        return lambda x: factor * x
+
+    job = many._Job.of("dp_mixture", faithful, {}, None)
+    functions = [scaled(1), scaled(2), partial(max, 1), partial(max, 2), eval("lambda: 1")]
+    functions += [eval("lambda: 2"), scaled(1)]
+    files = [job._replace(recipe=replace(job.recipe, options={"f": f})).file("") for f in functions]
+    assert (len({*files}), files[-1]) == (6, files[0])
+
+
+def test_a_fit_from_the_folder_has_the_columns_that_were_not_saved(faithful, tmp_path):
+    data, given = faithful[:30].assign(name="x"), {"columns": list(faithful), "chains": 1}
+    for _ in range(2):
+        fit = bz.fit_many("ibp", data, folder=tmp_path, **given, **SHORT)["ibp"]
+        assert list(fit.data) == list(data)
+    assert "name" not in bz.load(next(tmp_path.iterdir())).data
 
 
 @pytest.mark.parametrize("mishap", [FloatingPointError, KeyboardInterrupt])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from pymc.step_methods.compound import BlockedStep
 
 from bayeszoo.inference.chains import Trace, Watch, run_chain
 from bayeszoo.inference.graph import Point, reproducibly
@@ -82,11 +83,16 @@ class Steps(Engine):
     """A PyMC step method, as a rule a compound one, which the chains use in turn."""
 
     def __init__(self, step: Any) -> None:
-        self._step = step
+        self._step, self._parts = step, getattr(step, "methods", [step])
+        # PyMC's steps would carry their shuffled orders and widths from one chain to the next.
+        theirs = (own for own in self._parts if not isinstance(own, KernelStep))
+        self._fresh = [(own, own.sampling_state) for own in theirs if isinstance(own, BlockedStep)]
 
     def advance(self, leg: Leg, large: LargeVariables, watch: Watch) -> Ended:
         """See `Engine.advance`."""
-        step, parts = self._step, getattr(self._step, "methods", [self._step])
+        step, parts = self._step, self._parts
+        for part, state in self._fresh:
+            part.sampling_state = state
         step.setup_chain(leg.rng, leg.tune, leg.draws)
         for part in (part for part in parts if isinstance(part, KernelStep)):
             part.resumed = leg.resumed

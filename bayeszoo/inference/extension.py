@@ -7,19 +7,36 @@ import numpy as np
 import xarray as xr
 
 from bayeszoo.errors import InputError, check_count
+from bayeszoo.inference import large
 from bayeszoo.inference.ends import ENDS, as_group, as_points
 from bayeszoo.inference.fitting import as_fit, judged, sampler_for
-from bayeszoo.inference.methods import Choice
+from bayeszoo.inference.methods import Choice, Direct
 from bayeszoo.inference.record import ARRAY_BYTES
 from bayeszoo.inference.result import Fit
 from bayeszoo.inference.sampling import Sampler, Settings, generator
+
+
+def _drawn_anew(method: Direct, draws: int, rng: np.random.Generator) -> xr.DataTree | None:
+    """Spaced draws of a run no shorter than the first, since a short one skimps on warm-up."""
+    tree = method._replace(draws=max(draws, method.draws)).run(rng)
+    if tree is None or (length := tree["posterior"].sizes["draw"]) <= draws:
+        return tree
+    kept = np.arange(draws) * length // draws
+    groups = {name: own.to_dataset() for name, own in tree.children.items()}
+    for name, own in groups.items():
+        if "draw" in own.dims:
+            own = own.isel(draw=np.isin(own["draw"], kept))
+            groups[name] = own.assign_coords(draw=kept.searchsorted(own["draw"].values))
+    return xr.DataTree.from_dict(groups)
 
 
 def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
     """See `Fit.extend`."""
     posterior, run = fit.idata["posterior"], dict(fit.run)
     chains, done = posterior.sizes["chain"], posterior.sizes["draw"]
-    most = ARRAY_BYTES * done // sum(own.nbytes for own in posterior.data_vars.values()) - done
+    growing = (fit.idata[name] for name in ("posterior", large.GROUP) if name in fit.idata.children)
+    size = sum(own.nbytes for group in growing for own in group.data_vars.values())
+    most = ARRAY_BYTES * done // size - done
     check_count("draws", asked.draws, 1)
     assert asked.draws
     if asked.draws > most:
@@ -31,7 +48,8 @@ def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
     seed = run["seed"] if random_seed is None else generator(random_seed).integers(2**62)
     rng = np.random.default_rng([int(seed), chains, done])
     # The first run's settings keep the large variables as far apart as before.
-    settings = replace(asked, draws=run["draws"], tune=run["tune"], chains=chains)
+    first = run.setdefault("first_draws", run["draws"])
+    settings = replace(asked, draws=first, tune=run["tune"], chains=chains)
     choice = Choice.of(fit.recipe, run["method"])
     sampler = sampler_for(fit.recipe, fit.model, choice, settings, observed="observed" in run)
     if isinstance(sampler, Sampler):
@@ -49,8 +67,10 @@ def extend(fit: Fit, asked: Settings, random_seed: Any) -> Any:
             f"Method {choice.name!r} keeps no chains, and a second run would find another "
             "approximation; fit again with more draws."
         )
-    elif (later := sampler._replace(draws=asked.draws).run(rng)) is None:
+    elif (later := _drawn_anew(sampler, asked.draws, rng)) is None:
         raise InputError(f"Method {choice.name!r} gave up this time; fit again with more draws.")
+    if first:  # so that refits are as long as this fit
+        run["draws"] = done + later["posterior"].sizes["draw"]
     # Groups that were derived from the draws are left behind.
     groups = {name: fit.idata[name].to_dataset() for name in run.get("observed", [])}
     for name, own in later.children.items():

@@ -125,7 +125,8 @@ def run_recipe(
             run |= sampler.counts
             latest = as_fit(recipe, model, tree, run)
             if latest.idata["posterior"].attrs["interrupted"]:
-                result = max(filter(None, (latest, result)), key=_steps_taken)
+                # On a tie the earlier run wins, since it has more draws.
+                result = max(filter(None, (result, latest)), key=_steps_taken)
                 raise KeyboardInterrupt
             result = latest
             if enlargements and (larger := _enlarged(result, sampler.trace_bytes)):

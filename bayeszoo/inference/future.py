@@ -79,6 +79,11 @@ def _periods(fit: Fit, time: Any) -> pd.Series:
         if time is not None:
             raise InputError(f"{fit.name} has a time axis of its own, so it takes no 'time' here.")
         return own
+    if fit.reduction:
+        raise InputError(
+            f"This fit of {fit.name} did not keep the table's rows, which leave-future-out puts in "
+            "order; fit the earlier rows, and `score` the later ones."
+        )
     if fit.units().size != len(fit.data):
         raise InputError(f"{fit.name} has no time axis, and its unit, the {fit.unit}, is no row.")
     if time is None:

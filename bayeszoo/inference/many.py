@@ -11,15 +11,17 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
+from pickle import PicklingError
 from typing import Any, NamedTuple
 
+import cloudpickle
 import pandas as pd
 
 from bayeszoo.datasets.columns import as_table, label_columns, named_columns
 from bayeszoo.errors import FitWarning, InputError, notify, unknown
 from bayeszoo.inference import storage, workers
 from bayeszoo.inference.chains import watching
-from bayeszoo.inference.fitting import enlargements_for, judged, load, run_recipe
+from bayeszoo.inference.fitting import enlargements_for, judged, restored, run_recipe
 from bayeszoo.inference.methods import Choice
 from bayeszoo.inference.partitions import Partitions
 from bayeszoo.inference.recipe import Recipe
@@ -29,6 +31,19 @@ from bayeszoo.inference.sampling import Settings, generator
 MOST_FITS = 10_000
 
 type Keywords = dict[str, Any]
+
+
+def _text(function: Any) -> str:
+    """Its source; and its pickle if that has more to say, as for a closure or a `partial`."""
+    source = ""
+    with suppress(OSError, TypeError):
+        source = inspect.getsource(function)
+    if source and inspect.isfunction(function) and not function.__closure__:
+        return source
+    try:
+        return source + cloudpickle.dumps(function).hex()
+    except (PicklingError, TypeError) as error:
+        raise InputError(f"Option 'folder' needs functions that can be pickled: {error}.") from None
 
 
 class _Job(NamedTuple):
@@ -58,13 +73,16 @@ class _Job(NamedTuple):
     def functions(self) -> Keywords:
         return {name: value for name, value in self.recipe.options.items() if callable(value)}
 
+    def loaded(self, path: Path) -> Fit:
+        """With the whole table again, of which some models save only the columns that they use."""
+        recipe, idata, run = storage.read(path, self.functions)
+        return restored(replace(recipe, data=self.recipe.data), idata, run)
+
     def file(self, label: Hashable) -> str:
         """Named after all that the fit depends on, so that another's is never taken for it."""
         content, header = storage.described(self.recipe)
-        entry, sources = self.recipe.entry, []
-        for function in [*self.functions.values(), *[entry.builder] * (not entry.shipped)]:
-            with suppress(OSError, TypeError):
-                sources.append(inspect.getsource(function))
+        entry = self.recipe.entry
+        sources = [*map(_text, [*self.functions.values(), *[entry.builder] * (not entry.shipped)])]
         run = repr(self._replace(recipe=None, settings=replace(self.settings, cores=None)))  # type: ignore[arg-type]
         digest = hashlib.sha256(content.tobytes() + json.dumps([header, sources, run]).encode())
         words = re.findall(r"[A-Za-z0-9_]+", str(label))
@@ -170,7 +188,7 @@ def fit_many(
             raise InputError(f"Option 'folder' names a file, {str(folder)!r}.")
         place.mkdir(parents=True, exist_ok=True)
         paths = {key: place / job.file(key) for key, job in jobs.items()}
-        fits = {key: load(at, **jobs[key].functions) for key, at in paths.items() if at.exists()}
+        fits = {key: jobs[key].loaded(at) for key, at in paths.items() if at.exists()}
     due = [key for key in jobs if key not in fits]
     if executor is not None:
         jobs = {key: job._replace(settings=job.settings.for_worker()) for key, job in jobs.items()}

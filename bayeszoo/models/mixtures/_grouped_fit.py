@@ -50,7 +50,9 @@ def _interval(draws: np.ndarray, index: pd.Index) -> pd.DataFrame:
 class GroupedFit(MixtureFit):
     """A fitted hierarchical mixture. New rows name their groups, which may be new too."""
 
-    _most_patterns = 8
+    @property
+    def _most_patterns(self) -> int:
+        return self.run.get("most_patterns", 8)
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -379,7 +381,7 @@ class GroupedFit(MixtureFit):
         _races.distances_of(self)
         check_count("most", most, 1, 1000)
         other = copy.copy(self)
-        other._most_patterns = most
+        other.run = self.run | {"most_patterns": int(most)}  # which is saved, pickled and extended
         vars(other).pop("_labels", None)
         return other
 

@@ -1,6 +1,6 @@
 """A fitted classifier: decisions, probabilities, blankets, and how well it does."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,10 +12,8 @@ import xarray as xr
 from bayeszoo.datasets.columns import column
 from bayeszoo.datasets.labels import distinct
 from bayeszoo.errors import FitWarning, InputError, check_count, check_share, notify, some
-from bayeszoo.inference.fitting import as_fit
 from bayeszoo.inference.graph import plain_labels
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
-from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import generator
 from bayeszoo.inference.units import check_size
 from bayeszoo.models.networks import _decision
@@ -27,7 +25,6 @@ from bayeszoo.models.tables._counts import counts
 from bayeszoo.models.tables._individuals import spaced
 from bayeszoo.models.tables._levels import UNKNOWN, label_places
 from bayeszoo.models.tables._table_fit import _axis
-from bayeszoo.registry import lookup
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -37,11 +34,6 @@ _MOST_LABELINGS = 100
 _WIDE = 50  # columns
 
 
-def _unpickled(name: str, parts: tuple[Any, ...], idata: xr.DataTree, run: Mapping) -> Any:
-    recipe = Recipe(lookup(name), *parts)
-    return as_fit(recipe, recipe.build(), idata, run)
-
-
 class MultiDimFit(ConditionalFit, NetworkFit):
     """A posterior over networks, which predicts and is judged by the classes given the features.
 
@@ -49,11 +41,6 @@ class MultiDimFit(ConditionalFit, NetworkFit):
     """
 
     multimodal = True
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For scikit-learn, which pickles. The graph does not, so it is built again."""
-        parts = self.data, self.options, self.recipe.priors
-        return _unpickled, (self.name, parts, self.idata, self.run)
 
     def longest_run(self) -> int:
         """See `Fit.longest_run`. On a wide table, a long run hardly changes the predictions."""
