@@ -158,7 +158,7 @@ def register(
         Reads data that are more than a table, such as a JSON file; returns None for any other.
     reduce
         For data that outgrow memory. It maps `(partitions, options)` to a small table and options
-        that stand for them, and plain notes for `Fit.reduction`, among which "rows". It gets
+        that stand for them, and plain notes for `Fit.reduction`, among which "exact". It gets
         `priors` too if it has such a parameter, and `resolve` comes after it.
     """
 

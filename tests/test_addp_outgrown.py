@@ -75,7 +75,13 @@ def test_quantiles_are_those_of_the_copies():
 @pytest.mark.parametrize("scale", ["linear", "log"])
 def test_few_distinct_rows_are_kept_exactly(table, scale):
     reduced = recipe(cut(table), scale=scale)
-    assert reduced.reduction == {"rows": 6000, "width": 0, "weights": None}
+    assert reduced.reduction == {
+        "rows": 6000,
+        "passes": 2,
+        "exact": True,
+        "width": 0,
+        "weights": None,
+    }
     ours = {tuple(row[:4]): row[4] for row in reduced.data.itertuples(index=False)}
     assert ours == table.value_counts().to_dict()
 
@@ -149,6 +155,17 @@ def test_bad_tables_are_refused_by_file_and_row(table, change, options, message,
         recipe(tmp_path, **options)
 
 
+def test_a_row_of_count_0_is_no_row(table):
+    plain = table.head(300).assign(n=2)
+    padded = pd.concat([plain.assign(n=0, seconds=0, year=1999), plain], ignore_index=True)
+    for kind in (lambda own: own, cut):
+        ours, theirs = (recipe(kind(own), weights="n") for own in (padded, plain))
+        assert ours.options == theirs.options
+        assert np.array_equal(ours.data, theirs.data)
+        with pytest.raises(bz.InputError, match="no rows"):
+            recipe(kind(plain.assign(n=0)), weights="n")
+
+
 def test_too_many_strata_are_refused(table, monkeypatch):
     monkeypatch.setattr(reduction, "_MOST_CELLS", 2500)
     with pytest.raises(bz.InputError, match=r"12 combinations .* limit of 10 "):
@@ -203,12 +220,12 @@ def test_plots_count_the_runners(fit, whole, table):
     "verb", ["grade", "equivalent_times", "predict", "kfold", "lfo", "add_log_likelihood"]
 )
 def test_stand_ins_are_never_taken_for_runners(fit, verb):
-    with pytest.raises(bz.InputError, match="weighted"):
+    with pytest.raises(bz.InputError, match="rows stands for many"):
         getattr(fit, verb)()
 
 
 def test_simulation_is_refused(table):
-    with pytest.raises(bz.InputError, match="stands for many runners"):
+    with pytest.raises(bz.InputError, match="stands for many"):
         bz.simulate("addp", cut(table), **COLUMNS)
 
 

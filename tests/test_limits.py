@@ -43,10 +43,6 @@ LIMITS = {
 CASES = [(name, *limit) for limit, names in LIMITS.items() for name in names.split()]
 # Their limits count distinct rows, which takes a pass over the table.
 BY_PATTERNS = {"latent_class", "collapsed_tucker", "loglinear", "rare_event_glm"}
-UNSTATED = {"gaussian_mixture", "pitman_yor_mixture", "pmf", "nmf"}
-UNSTATED |= {
-    f"{kind}_pfa" for kind in ("bep", "sparse", "restricted", "hierarchical", "deep", "dynamic")
-}
 
 
 def repeated(data, rows):
@@ -73,15 +69,13 @@ def test_refuses_a_table_past_its_limit(name, counted, most):
         table = repeated(data, rows if "columns" in options else 2 * rows)  # some have other roles
     else:
         table = repeated(data, most + 1)
-    for column in as_list(options.get("columns")):  # a constant one would be refused first
-        table[column] = np.resize(data[column].to_numpy(), len(table))
     if counted in data:
         table[counted] = np.arange(len(table))
     with pytest.raises(bz.InputError, match=rf"(?<![\d,]){most:,}(?!,?\d)"):
         Recipe.of(name, table, None, options)
 
 
-@pytest.mark.parametrize(("name", "counted", "most"), [c for c in CASES if c[0] not in UNSTATED])
+@pytest.mark.parametrize(("name", "counted", "most"), [c for c in CASES if c[0] != "bep_pfa"])
 def test_its_page_states_the_limit(name, counted, most):
     page = (Path(__file__).parents[1] / "docs" / "models" / f"{name}.md").read_text("utf-8")
     spelt = [f"{most:,}", f"{most / MILLION:g} million", *["a million"] * (most == MILLION)]

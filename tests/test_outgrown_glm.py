@@ -162,7 +162,7 @@ def test_verbs_answer_for_the_whole_table_or_refuse(rare, tmp_path):
     assert loaded.calibration(table[:900])["trials"].sum() == 900
     verbs = "predict", "rates", "calibration", "loo", "waic", "kfold", "lfo", "add_log_likelihood"
     for verb in verbs:
-        with pytest.raises(bz.InputError, match="did not keep the table's rows"):
+        with pytest.raises(bz.InputError, match=r"did not keep the table's|stands for many"):
             getattr(loaded, verb)()
     with pytest.raises(bz.InputError, match="did not keep the table's rows"):
         bz.compare({"a": fit, "b": loaded})

@@ -59,6 +59,30 @@ def test_a_file_that_differs_is_refused(second, message, tmp_path):
         listed(tmp_path, ["x"])
 
 
+def test_a_stored_index_is_no_column_and_numbered_columns_keep_their_numbers(tmp_path):
+    table = pd.DataFrame(np.arange(12.0).reshape(6, 2), columns=[1, 0])
+    table[:3].to_parquet(tmp_path / "a.parquet")
+    table.iloc[[3, 5, 4]].to_parquet(tmp_path / "b.parquet")
+    assert Partitions.of(tmp_path).empty.columns.tolist() == [1, 0]
+    assert listed(tmp_path, [0])[0][0].tolist() == [1, 3, 5, 7, 11, 9]
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    TABLE.to_parquet(path := tmp_path / "a.parquet")
+    path.write_bytes(b"PAR1" + b"\xff" * 60 + path.read_bytes()[64:])
+    with pytest.raises(bz.InputError, match=r"a\.parquet cannot be read"):
+        listed(tmp_path)
+
+
+def test_a_table_that_changes_between_passes_is_refused():
+    lengths = iter([100, 99])
+    frame = dd.from_pandas(TABLE, 1).map_partitions(lambda own: own[: next(lengths)], meta=TABLE)
+    parts = Partitions.of(frame)
+    assert parts.fold(["x"], len, operator.add) == 100
+    with pytest.raises(bz.InputError, match="from 100 rows to 99"):
+        parts.fold(["x"], len, operator.add)
+
+
 def test_an_error_names_the_file_and_its_row(tmp_path, monkeypatch):
     def summarise(block):
         if (bad := block.index[block["x"] == 40]).size:

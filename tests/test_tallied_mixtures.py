@@ -1,5 +1,7 @@
 """Mixtures of rows with counts, and of tables that outgrow memory. All data are simulated."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -89,6 +91,35 @@ def test_nodes_keep_the_priors_and_ignore_order_and_cuts(case, few_cells):
     assert total(*recipe.data.to_numpy().T) == pytest.approx(total(x), abs=0.02)
 
 
+def test_rounding_does_not_choose_the_node_of_a_symmetric_cell_s_odd_row(few_cells):
+    x = np.arange(40_001) / 7
+    first, second = (reduced(cut({"x": own}, n)).data for own, n in [(x, 1), (x[::-1], 5)])
+    pd.testing.assert_frame_equal(first, second, rtol=1e-12, atol=1e-9)
+
+
+@pytest.mark.parametrize("spell", [str, Decimal])
+def test_by_default_numbers_that_are_text_are_modelled_as_in_memory(spell, tmp_path):
+    table = pd.DataFrame({"a": np.arange(12.0), "b": [spell(i % 5) for i in range(12)], "c": "w"})
+    table.loc[:5, "b"] = None
+    table.to_parquet(tmp_path / "a.parquet")
+    assert reduced(tmp_path).options["columns"] == reduced(table).options["columns"] == ["a", "b"]
+    with pytest.raises(bz.InputError, match="'b' must hold numbers, but row 1 has '2,5'"):
+        reduced(cut({"a": [1.0, 2, 3], "b": ["1", "2,5", "3"]}))
+
+
+def test_a_row_of_count_0_is_not_read_in_memory_or_not():
+    table = pd.DataFrame({"x": [np.inf, np.inf, 1, 2, 3, 3], "n": [0, 0, 4, 5, 0, 6]})
+    for data in (table, cut(table)):
+        assert reduced(data, weights="n").data.to_numpy().tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+@pytest.mark.parametrize("columns", [None, "x"])
+def test_a_table_past_the_limit_is_refused_before_it_is_read(columns):
+    table = pd.DataFrame({"x": np.broadcast_to(np.inf, 10**7 + 1)}, copy=False)
+    with pytest.raises(bz.InputError, match="10,000,000 cells"):
+        reduced(table, columns=columns)
+
+
 def test_rounding_is_found_among_too_many_values_to_tally(few_cells):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": np.append(rng.poisson(4, 20), np.arange(3000)) + 0.5})
@@ -176,7 +207,7 @@ def test_the_error_is_measured_and_judged(fit, folder, monkeypatch):
         fit.reduction_error(cut({"x": [1.0, 2]}))
     assert "nodes" not in str(fit.diagnose())
     monkeypatch.setattr(_tallied_fit, "MAX_ERROR", 0.0)
-    assert "nodes" in str(fit.diagnose())
+    assert "nodes" in str(type(fit)(fit.recipe, fit.model, fit.idata, fit.run).diagnose())
 
 
 @pytest.mark.parametrize(
@@ -193,7 +224,7 @@ def test_the_error_is_measured_and_judged(fit, folder, monkeypatch):
     ],
 )
 def test_verbs_that_need_the_rows_refuse(fit, verb):
-    with pytest.raises(bz.InputError, match="tally of its 80,000 rows"):
+    with pytest.raises(bz.InputError, match="rows stands for many"):
         getattr(fit, verb)()
 
 

@@ -42,7 +42,7 @@ class Recipe:
         """Check a user's request, and make its automatic choices."""
         entry = lookup(name)
         options, notes = entry.complete(options), dict[str, Any]()
-        if partitions := Partitions.of(data, executor):
+        if partitions := Partitions.of(data, executor, named_columns(options)):
             if not entry.reduce:
                 raise InputError(
                     f"{name} needs its table in memory, not as a folder or a Dask DataFrame; read "
@@ -50,6 +50,7 @@ class Recipe:
                 )
             asked = _asked(entry.reduce, priors=priors)
             data, options, notes = entry.reduce(partitions, options, **asked)
+            notes = {"rows": partitions.rows, "passes": partitions.passes} | notes
         table = as_table(entry.written(data), named_columns(options), label_columns(options))
         if entry.resolve:
             asked = _asked(entry.resolve, priors=priors, source=data)

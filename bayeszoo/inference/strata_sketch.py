@@ -6,11 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayeszoo.inference.kernels.jit import Floats, Ints
-from bayeszoo.inference.kernels.mixture.summary import two_nodes
 from bayeszoo.inference.kernels.tallied.cells import Cells
 
 _WIDTHS = np.append(0.0, 2.0 ** np.arange(-400, 400))
-_TILT = 1e-7
 
 
 class StrataSketch(NamedTuple):
@@ -57,17 +55,10 @@ class StrataSketch(NamedTuple):
         return StrataSketch(cells, stratum[order], shown[order], width).within(most)
 
     def nodes(self) -> tuple[Floats, Floats, Ints]:
-        """Values, their whole counts, and the cell of each, in the cells' order.
-
-        They keep each cell's size, mean and variance, and its skewness to the nearest row.
-        """
-        cells, size = self.cells, self.cells.size.astype(float)
-        variance, third = cells.squares / size, cells.cubes / size
-        # Rounding must not decide which node takes the odd row of a symmetric cell.
-        third += _TILT * variance**1.5
-        lifts, counts, cell = two_nodes(size, cells.lift, variance, third, variance == 0)
+        """`Cells.pairs`, in the cells' order."""
+        values, counts, cell = self.cells.pairs()
         order = np.argsort(cell, kind="stable")
-        return (cells.low[cell] + lifts)[order], counts[order].astype(float), cell[order]
+        return values[order], counts[order].astype(float), cell[order]
 
 
 def _order(values: Floats, stratum: Ints) -> Ints:

@@ -1,41 +1,12 @@
 """A table's distinct rows with their sums, gathered block by block in order of appearance."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import as_table, column, named_columns
 from bayeszoo.datasets.labels import distinct, in_order
-from bayeszoo.inference.partitions import Merge, Partitions, Summarise
-
-
-@dataclass(frozen=True)
-class Source:
-    """Partitions whose columns are spelt as the options spell them."""
-
-    partitions: Partitions
-    empty: pd.DataFrame
-
-    @classmethod
-    def of(cls, partitions: Partitions, options: Mapping[str, Any]) -> Self:
-        """See `as_table`."""
-        return cls(partitions, as_table(partitions.empty, named_columns(options)))
-
-    def fold[T](self, names: list[Hashable], summarise: Summarise[T], merge: Merge[T]) -> T:
-        """See `Partitions.fold`."""
-        for name in names:
-            column(self.empty, name)
-        stored = dict(zip(self.empty.columns, self.partitions.empty.columns, strict=True))
-        respelt = partial(_respelt, summarise, names)
-        return self.partitions.fold([stored[name] for name in names], respelt, merge)
-
-
-def _respelt[T](summarise: Summarise[T], names: list[Hashable], block: pd.DataFrame) -> T:
-    return summarise(block.set_axis(names, axis=1))
 
 
 def row_keys(items: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:

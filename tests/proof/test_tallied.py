@@ -1,5 +1,9 @@
 """The moves on rows with counts sample the graph's posterior."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,3 +72,20 @@ def test_without_free_weights_a_large_tally_is_left_to_nuts():
     table = pd.DataFrame({"x": [0.0, 1, 2], "n": [1000, 2000, 500]})
     assert bz.steps_for(bz.build("gaussian_mixture", table, weights="n"))
     assert not bz.steps_for(bz.build("gaussian_mixture", table, weights="n", components=1))
+
+
+@pytest.mark.slow
+def test_draws_are_the_same_cold_and_warm(tmp_path):
+    script = (
+        "import numpy as np, pandas as pd, bayeszoo as bz\n"
+        "x = np.random.default_rng(0).gamma(3, size=300_000).round(2)\n"
+        "table = pd.DataFrame({'x': x}).value_counts().reset_index()\n"
+        "model = bz.build('dp_mixture', table, weights='count', truncation=10, resolution=0)\n"
+        "tree = bz.sample(model, 15, tune=5, chains=1, random_seed=1, progressbar=False)\n"
+        "print(tree.posterior['mu'].sum().item())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.check_output([sys.executable, "-c", script], env=environment) for _ in "12"
+    )
+    assert float(cold) == float(warm)

@@ -1,13 +1,15 @@
 """From a table that outgrows memory to a tally: its distinct rows, or nodes that stand for them."""
 
+import operator
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
-from bayeszoo.datasets.columns import as_list, as_table, check_names, column, looks_numeric, numbers
+from bayeszoo.datasets.columns import as_list, check_names, column, looks_numeric, numbers
 from bayeszoo.errors import InputError
 from bayeszoo.inference.kernels.tallied.cells import Cells, Sketch, run_starts
 from bayeszoo.inference.partitions import Partitions
@@ -19,6 +21,7 @@ from bayeszoo.models.mixtures._table import (
     given_steps,
     grid_step,
 )
+from bayeszoo.models.tables._counts import count_name, whole_counts
 from bayeszoo.models.tables._counts import counts as counts_in
 from bayeszoo.registry import Options
 
@@ -32,45 +35,57 @@ _PASSES = 3
 
 
 class Source(NamedTuple):
-    """The modelled columns of a large table and its counts, as that table spells them."""
+    """The modelled columns of a large table, and that of its counts."""
 
     partitions: Partitions
-    columns: dict[Hashable, Hashable]  # by the options' spelling
+    columns: list[Hashable]
     weights: Hashable | None
 
     @classmethod
     def of(cls, partitions: Partitions, columns: Any, weights: Any) -> Self:
         """Check the options that name them."""
         check_weights(columns, weights)
-        names = as_list(columns)
-        header = as_table(partitions.empty, [*names, *as_list(weights)])
-        if columns is None:
-            names = [name for name in header if name != weights and looks_numeric(header, name)]
-            if not names:
-                raise InputError(f"None of the columns {list(header.columns)} holds numbers.")
+        for name in as_list(weights):
+            column(partitions.empty, name)
+        names = _numeric_columns(partitions, weights) if columns is None else as_list(columns)
         check_names(names)
         if len(names) > MAX_COLUMNS:
             raise InputError(f"A mixture takes up to {MAX_COLUMNS} columns, not {len(names):,}.")
-        for name in [*names, *as_list(weights)]:
-            column(header, name)
-        spelt = dict(zip(header.columns, partitions.empty.columns, strict=True))
-        return cls(partitions, {name: spelt[name] for name in names}, spelt.get(weights))
+        return cls(partitions, names, weights)
 
     def fold[T](self, summarise: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         """One pass, in which `summarise` gets a block's (row, column) values and counts."""
-        names = list(self.columns.values())
-        read = partial(_read, names=names, weights=self.weights, then=summarise)
-        return self.partitions.fold([*names, *as_list(self.weights)], read, merge)
+        read = partial(_read, names=self.columns, weights=self.weights, then=summarise)
+        return self.partitions.fold([*self.columns, *as_list(self.weights)], read, merge)
+
+
+def _spelt_numbers(block: pd.DataFrame) -> set[Hashable]:
+    """The columns of text in which there are some. Objects may not be hashable."""
+    fewer = {n: own if own.dtype == object else own.drop_duplicates() for n, own in block.items()}
+    return {name for name, cells in fewer.items() if looks_numeric(cells.to_frame(), name)}
+
+
+def _numeric_columns(partitions: Partitions, weights: Hashable | None) -> list[Hashable]:
+    """As `measurements` chooses them. Only a pass can tell whether text spells numbers."""
+    empty = partitions.empty
+    others = [name for name in empty.columns if name != weights]
+    if len(others) == 1:
+        return others
+    text = [name for name in others if types.is_string_dtype(column(empty, name).dtype)]
+    spelt = partitions.fold(text, _spelt_numbers, operator.or_) if text else set()
+    if not (names := [name for name in others if name in spelt or looks_numeric(empty, name)]):
+        raise InputError(f"None of the columns {others} holds numbers.")
+    return names
 
 
 def _read(block: pd.DataFrame, names: list[Any], weights: Any, then: Callable[..., Any]) -> Any:
+    counts = np.ones(len(block), np.int64)
+    if weights is not None:
+        if not (found := whole_counts(block, weights)).any():
+            return None
+        block, counts = block[found > 0], counts_in(block, weights)[found > 0]
     values = np.column_stack([numbers(block, name) for name in names]) + 0.0  # no negative zero
-    if weights is None:
-        return then(values, np.ones(len(block), np.int64))
-    counts = (
-        counts_in(block, weights) if numbers(block, weights).any() else np.zeros(len(block), int)
-    )
-    return then(values[counts > 0], counts[counts > 0])
+    return then(values, counts)
 
 
 def _ties(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,12 +141,12 @@ def _refined(source: Source, cells: Cells, crowded: np.ndarray) -> Cells:
     )
 
 
-def _one_column(source: Source) -> tuple[np.ndarray, np.ndarray, float, dict[str, Any]]:
-    """Its tally, the rounding step that it shows, and notes."""
+def _one_column(source: Source) -> tuple[np.ndarray, np.ndarray, float, bool]:
+    """Its tally, the rounding step that it shows, and whether the tally is exact."""
     most = MOST_VALUES
     sketch, rows = source.fold(partial(_sketch, most=most), partial(_more_sketch, most=most))
     if sketch is None:
-        raise InputError(f"Column {next(iter(source.columns))!r} has no values.")
+        raise InputError(f"Column {source.columns[0]!r} has no values.")
     cells, passes = sketch.cells, 1
     while sketch.bits and passes < _PASSES and (crowded := cells.crowded()).any():
         cells, passes = _refined(source, cells, crowded), passes + 1
@@ -140,27 +155,26 @@ def _one_column(source: Source) -> tuple[np.ndarray, np.ndarray, float, dict[str
     values, counts = cells.coarsened().nodes() if sketch.bits else (cells.low, cells.size)
     if blank := rows - counts.sum():
         values, counts = np.append(values, np.nan), np.append(counts, blank)
-    return values[:, None], counts, step, {"exact": not sketch.bits, "passes": passes}
+    return values[:, None], counts, step, not sketch.bits
 
 
 def reduce(
     partitions: Partitions, options: Options
 ) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
-    """See `register`. The notes say whether the tally is "exact", and how many "passes" it took."""
+    """See `register`."""
     check_slots(options)
     source = Source.of(partitions, options["columns"], options["weights"])
-    names = list(source.columns)
+    names = source.columns
     steps = given_steps(pd.DataFrame(columns=names), options["resolution"])
     if len(names) == 1:
-        values, counts, step, notes = _one_column(source)
+        values, counts, step, exact = _one_column(source)
         steps = {names[0]: step} | steps
     else:
-        (values, counts), notes = source.fold(_ties, _more_ties), {"exact": True, "passes": 1}
-    table, weights = pd.DataFrame(values, columns=names), options["weights"] or "count"
-    while weights in names:
-        weights += "_"
+        (values, counts), exact = source.fold(_ties, _more_ties), True
+    table, weights = pd.DataFrame(values, columns=names), options["weights"]
+    weights = count_name(names) if weights is None else weights
     if len(table) == 1:  # in two rows, so that it is refused as constant and not as one row
         table, counts = table.iloc[[0, 0][: counts[0]]], np.ones(min(counts[0], 2), np.int64)
     table[weights] = counts
-    notes |= {"rows": int(counts.sum()), "weights": options["weights"]}
+    notes = {"exact": exact, "weights": options["weights"]}
     return table, options | {"columns": names, "weights": weights, "resolution": steps}, notes

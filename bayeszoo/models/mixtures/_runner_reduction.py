@@ -1,6 +1,6 @@
 """Weighted rows that stand for a table of times too large to hold."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayeszoo.datasets.columns import as_table, check_varies, column, complete_numbers
+from bayeszoo.datasets.columns import check_varies, complete_numbers
 from bayeszoo.datasets.durations import precedents
 from bayeszoo.datasets.labels import levels, spelling
 from bayeszoo.errors import InputError
 from bayeszoo.inference.partitions import Merge, Partitions
 from bayeszoo.inference.strata_sketch import StrataSketch
 from bayeszoo.models.mixtures import _runners as runners
+from bayeszoo.models.tables._counts import count_name
 from bayeszoo.registry import Options
 
 CELLS, CELLS_A_STRATUM = 200_000, 250
@@ -26,7 +27,7 @@ _MOST_CELLS = runners.MAX_ROWS // 2
 class Survey(NamedTuple):
     """What a first pass finds."""
 
-    rows: int
+    rows: int  # of a count above 0
     individuals: float
     strata: pd.DataFrame  # those that occur
     precedents: pd.Series  # of the times
@@ -34,29 +35,26 @@ class Survey(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """The modelled columns of a large table, under the names that the options give them."""
+    """The modelled columns of a large table."""
 
     partitions: Partitions
     options: Options
     roles: list[str]
-    names: dict[Hashable, Hashable]  # from the table's spelling
 
     @classmethod
     def of(cls, partitions: Partitions, options: Options) -> Self:
         """Refuses bad options before any row is read."""
-        roles = runners.checked_roles(options)
-        wanted = [options[key] for key in ("outcome", *roles, "weights")]
-        wanted = [name for name in wanted if name is not None]
-        header = as_table(partitions.empty, wanted)
-        own = dict(zip(header.columns, partitions.empty.columns, strict=True))
-        return cls(partitions, options, roles, {own[column(header, n).name]: n for n in wanted})
+        return cls(partitions, options, runners.checked_roles(options))
 
     def fold[T](self, summarise: Callable[[pd.DataFrame], T], merge: Merge[T]) -> T:
-        """See `Partitions.fold`."""
-        names = self.names
-        return self.partitions.fold(
-            list(names), lambda block: summarise(block.rename(columns=names)), merge
-        )
+        """See `Partitions.fold`. Rows of count 0 are left out."""
+        names = [self.options[key] for key in ("outcome", *self.roles, "weights")]
+        weights = self.options["weights"]
+
+        def read(block: pd.DataFrame) -> Any:
+            return summarise(own) if len(own := runners.counted(block, weights)) else None
+
+        return self.partitions.fold([name for name in names if name is not None], read, merge)
 
     def survey(self) -> Survey:
         """One pass."""
@@ -185,10 +183,7 @@ def reduce(partitions: Partitions, options: Options) -> tuple[pd.DataFrame, Opti
         labels = pd.Categorical.from_codes(place, numbered[f"{role}s"])
         labels = labels.reorder_categories(known[f"{role}s"])
         table[options[role]] = labels.astype(float) if role == "age" else labels
-    name = "count"
-    while name in table:
-        name += "_"
-    table[name] = counts
-    notes = {"rows": survey.rows, "width": sketch.width, "weights": options["weights"]}
+    table[name := count_name(table.columns)] = counts
+    notes = {"exact": not sketch.width, "width": sketch.width, "weights": options["weights"]}
     clock = True if options["clock"] is None and len(survey.precedents) else options["clock"]
     return table, options | {"weights": name, "clock": clock}, notes

@@ -13,6 +13,7 @@ from bayeszoo.datasets.labels import codes, levels, places
 from bayeszoo.datasets.reader import folded
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.models.mixtures._table import MAX_SLOTS, rounding_step
+from bayeszoo.models.tables._counts import whole_counts
 from bayeszoo.registry import Options
 
 MAX_ROWS, MAX_RUNNERS = 5_000_000, 1_000_000_000
@@ -37,15 +38,12 @@ def times(table: pd.DataFrame, name: Hashable, signed: bool) -> Durations:
 
 def repeats(table: pd.DataFrame, weights: Hashable | None) -> np.ndarray:
     """How many runners each row stands for."""
-    if weights is None:
-        return np.ones(len(table))
-    counts = complete_numbers(table, weights)
-    if (wrong := (counts < 1) | (counts % 1 != 0)).any():
-        raise InputError(
-            f"Column {weights!r} must hold counts, which are whole and at least 1, but "
-            f"{first_row(wrong, column(table, weights))}."
-        )
-    return counts
+    return np.ones(len(table)) if weights is None else whole_counts(table, weights)
+
+
+def counted(table: pd.DataFrame, weights: Hashable | None) -> pd.DataFrame:
+    """Without the rows of count 0, which are no rows."""
+    return table if weights is None else table[repeats(table, weights) > 0]
 
 
 def quantiles(values: np.ndarray, counts: np.ndarray, shares: Any, nearest: bool = False) -> Any:
@@ -196,6 +194,7 @@ def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options
             f"The data have {len(data):,} rows, past addp's limit of {MAX_ROWS:,} in memory; pass "
             "them as a Dask DataFrame or a folder of Parquet files."
         )
+    data = counted(data, options["weights"])
     check_total((counts := repeats(data, options["weights"])).sum())
     if options["truncation"] is None:
         options["truncation"] = _default_truncation(float(counts.sum()))

@@ -108,15 +108,24 @@ def check_slots(options: Options) -> None:
             check_count(name, options[name], least, MAX_SLOTS)
 
 
+def _check_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The data have {rows:,} rows and {columns:,} columns, past a mixture's limit of "
+            f"{MAX_COLUMNS} columns and {MAX_CELLS:,} cells in memory; a longer table can come as "
+            "a Dask DataFrame or a folder of Parquet files."
+        )
+
+
 def resolve(data: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, Options]:
     """The modelled columns and any counts, and options that name them and their rounding."""
     check_slots(options)
-    table, counts = tally(data, options["columns"], options.get("weights"))
-    if table.shape[1] > MAX_COLUMNS or table.size > MAX_CELLS:
-        raise InputError(
-            f"The data have {len(table):,} rows and {table.shape[1]:,} columns, past a mixture's "
-            f"limit of {MAX_COLUMNS} columns and {MAX_CELLS:,} cells."
-        )
+    columns, weights = options["columns"], options.get("weights")
+    check_weights(columns, weights)
+    plain = [name for name, kind in data.dtypes.items() if kind.kind in "iuf" and name != weights]
+    _check_size(len(data), len(plain if columns is None else as_list(columns)) or 1)
+    table, counts = tally(data, columns, weights)
+    _check_size(*table.shape)  # text may have spelt more
     steps = rounding_steps(table, options["resolution"], counts)
     options = options | {"columns": list(table.columns), "resolution": steps}
     if counts is not None:

@@ -2,29 +2,26 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayeszoo.datasets.columns import as_table, named_columns, numbers
-from bayeszoo.errors import InputError, check_count
-from bayeszoo.inference.diagnostics import Diagnosis
+from bayeszoo.errors import InputError
 from bayeszoo.inference.kernels.mixture.summary import distinct_rows
 from bayeszoo.inference.kernels.tallied.cells import Cells
 from bayeszoo.inference.kernels.tallied.chain import typical_rows
 from bayeszoo.inference.partitions import Partitions
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.models import _partition
+from bayeszoo.models._counted import SketchedFit, refuse
 from bayeszoo.models.mixtures._draws import Draws
 from bayeszoo.models.mixtures._fit import MixtureFit, ProcessMixtureFit
 from bayeszoo.models.mixtures._reduction import Source
-
-if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDData
+from bayeszoo.registry import Options
 
 MAX_ERROR = 0.05
 """In nats. No posterior mean moves by more sds than this: the Monte Carlo error of 400 draws."""
@@ -35,23 +32,6 @@ _VOTES = 200_000  # the rows are scaled to so many, for the search for one clust
 _JUDGED_DRAWS = 200
 
 
-@dataclass(frozen=True, repr=False)
-class ReducedDiagnosis(Diagnosis):
-    """Also judges the nodes that stood in for the rows."""
-
-    error: float
-
-    @property
-    def problems(self) -> list[str]:
-        """See `Diagnosis.problems`."""
-        coarse = (
-            f"The nodes that stand for the rows may be too few for components so narrow (the log "
-            f"likelihood's error varies by up to {self.error:.2g} nats). Measure it with "
-            "fit.reduction_error(data), or give the column a 'resolution'."
-        )
-        return super().problems + [coarse] * (self.error > MAX_ERROR)
-
-
 def typical(rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
     """Plain rows that are spread as those of a tally are."""
     distinct, place, _ = distinct_rows(rows)
@@ -59,18 +39,8 @@ def typical(rows: np.ndarray, repeats: np.ndarray) -> np.ndarray:
     return typical_rows(distinct, counts, min(_TYPICAL_ROWS, 10**6 // distinct.shape[1]))
 
 
-def _grouped(criterion: "ELPDData") -> "ELPDData":
-    """Marked for `compare` as having terms with counts."""
-    criterion.grouped = replace(criterion)
-    return criterion
-
-
-class TalliedFit(MixtureFit):
+class TalliedFit(SketchedFit, MixtureFit):
     """A fitted mixture of rows with counts. Every result is for all that they stand for."""
-
-    refuses: ClassVar[Mapping[str, str]] = {
-        "simulate": "rows with counts cannot be simulated; pass plain rows, without 'weights'"
-    }
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -108,28 +78,18 @@ class TalliedFit(MixtureFit):
         coarser = draws.log_likelihood(nodes[:, None], shares)
         return float(np.std(coarser - draws.log_likelihood(values, counts)))
 
-    def reduction_error(self, data: Any, draws: int = 10, *, executor: Any = None) -> pd.Series:
-        """The whole table's log likelihood less the tally's, under some draws; it takes one pass.
-
-        Only its spread matters: no posterior mean is off by more sds than its sd.
-        """
-        check_count("draws", draws, 2, 1000)
-        if not self.recipe.reduction or not (partitions := Partitions.of(data, executor)):
-            raise InputError("This needs a fit of a folder or a Dask DataFrame, and those data.")
+    def _errors(self, partitions: Partitions, options: Options, draws: int) -> np.ndarray:
         some = cast(Draws, self._draws.spaced(draws))
-        source = Source.of(partitions, self.options["columns"], self.recipe.reduction["weights"])
-        sums = source.fold(
-            lambda values, counts: np.append(some.log_likelihood(values, counts), counts.sum()),
-            operator.add,
-        )
-        if sums[-1] != self._size:
-            raise InputError(f"These data have {sums[-1]:,.0f} rows, and the fit {self._size:,}.")
+        source = Source(partitions, options["columns"], options["weights"])
         own = some.log_likelihood(self._values(None), self.repeats)
-        return pd.Series(sums[:-1] - own, name="reduction_error")
+        return source.fold(some.log_likelihood, operator.add) - own
 
-    def diagnose(self) -> Diagnosis:
-        """See `Fit.diagnose`."""
-        return ReducedDiagnosis(**vars(super().diagnose()), error=self._error)
+    def _coarseness(self) -> str:
+        return (self._error > MAX_ERROR) * (
+            f"The nodes that stand for the rows may be too few for components so narrow (the log "
+            f"likelihood's error varies by up to {self._error:.2g} nats). Measure it with "
+            "fit.reduction_error(data), or give the column a 'resolution'."
+        )
 
     def _values(self, rows: pd.DataFrame | None) -> np.ndarray:
         table = self.data if rows is None else rows
@@ -139,11 +99,7 @@ class TalliedFit(MixtureFit):
         return typical(self._values(None), self.repeats)
 
     def _asked(self, rows: Any) -> pd.DataFrame:
-        if rows is None and self.recipe.reduction:
-            raise InputError(
-                f"This fit holds only a tally of its {self._size:,} rows, so pass the rows that "
-                "you want an answer for."
-            )
+        self._check_rows(rows)
         return super()._asked(rows)
 
     def _counts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -205,20 +161,12 @@ class TalliedFit(MixtureFit):
     def predict(self, rows: Any = None, *, random_seed: Any = None) -> xr.Dataset:
         """Posterior predictive draws for `rows`."""
         if rows is None:
-            self._refuse("predict each of them", "pass as many rows as you want predictions")
+            refuse("predict each of those", "pass as many rows as you want predictions")
         return super().predict(rows, random_seed=random_seed)
 
     def units(self) -> xr.DataArray:
         """The rows of `data`, with their counts."""
         return super().units().assign_coords(count=(self.unit, self.repeats))
-
-    def loo(self) -> "ELPDData":
-        """See `Fit.loo`. One row is left out, and its term is taken `count` times."""
-        return _grouped(super().loo())
-
-    def waic(self) -> "ELPDData":
-        """See `Fit.waic`, with terms as for `loo`."""
-        return _grouped(super().waic())
 
     def scored(self) -> tuple[str, list[bytes]]:
         """See `Fit.scored`. The counts must agree too."""
@@ -227,26 +175,9 @@ class TalliedFit(MixtureFit):
         measure, digests = super().scored()
         return measure, [*digests, b"counts", *fingerprints(self.repeats[None])]
 
-    def _refuse(self, what: str, remedy: str) -> NoReturn:
-        raise InputError(
-            f"This fit holds a tally of its {self._size:,} rows, so it cannot {what}; {remedy}."
-        )
-
-    def kfold(self, *_: Any, **__: Any) -> NoReturn:
-        """Not for a tally."""
-        self._refuse("refit without some of them", "use LOO, or score rows that you held out")
-
-    def lfo(self, *_: Any, **__: Any) -> NoReturn:
-        """Not for a tally."""
-        self._refuse("put them in order of time", "use LOO, or score later rows")
-
-    def add_log_likelihood(self) -> NoReturn:
-        """Not for a tally, since ArviZ would count each of its rows once."""
-        self._refuse("give ArviZ a term for each", "use fit.loo() or fit.waic()")
-
     def coclustering(self, rows: int = 1000) -> NoReturn:
         """Not for a tally."""
-        self._refuse("pair them", "use memberships(rows)")
+        refuse("pair those", "use memberships(rows)")
 
     def findings(self) -> tuple[list[str], pd.DataFrame]:
         """See `MixtureFit.findings`."""

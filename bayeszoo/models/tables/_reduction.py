@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeszoo.errors import InputError
 from bayeszoo.inference.partitions import Partitions
-from bayeszoo.models._tally import Source, merged, numbered, tallied
+from bayeszoo.models._tally import merged, numbered, tallied
 from bayeszoo.models.tables._counts import count_name, refuse_forgotten_counts, whole_counts
 from bayeszoo.models.tables._levels import coded
 from bayeszoo.models.tables._table import MOST_ENTRIES, TALLIED, declared_levels, item_names
@@ -16,23 +16,21 @@ from bayeszoo.registry import Options
 
 MOST_PATTERNS = 1_000_000
 
-type _Tally = tuple[int, pd.DataFrame]  # and the rows behind it
-
 
 @dataclass(frozen=True)
 class _Counter:
     count: Hashable
     levels: dict[Hashable, list[Any]]
 
-    def summarise(self, block: pd.DataFrame) -> _Tally:
+    def summarise(self, block: pd.DataFrame) -> pd.DataFrame:
         block[self.count] = whole_counts(block, self.count) if self.count in block else 1.0
         tally = self._bounded(tallied(block, [self.count]))
         for name, known in self.levels.items():
             coded(tally[name], known)  # while an error can still name the file and its row
-        return len(block), tally
+        return tally
 
-    def merge(self, first: _Tally, second: _Tally) -> _Tally:
-        return first[0] + second[0], self._bounded(merged(first[1], second[1], [self.count]))
+    def merge(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+        return self._bounded(merged(first, second, [self.count]))
 
     def _bounded(self, tally: pd.DataFrame) -> pd.DataFrame:
         items = tally.shape[1] - 1
@@ -50,20 +48,19 @@ def reduce_table(
     partitions: Partitions, options: Options
 ) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
     """One pass."""
-    source, weights = Source.of(partitions, options), options["weights"]
+    empty, weights = partitions.empty, options["weights"]
     if weights is not None:
-        whole_counts(source.empty, weights)
-    names = item_names(source.empty, options)
+        whole_counts(empty, weights)
+    names = item_names(empty, options)
     levels = declared_levels(options["levels"], names)
     if weights is None:
-        refuse_forgotten_counts(source.empty, levels)
+        refuse_forgotten_counts(empty, levels)
     count = count_name(names) if weights is None else weights
     counter = _Counter(count, {} if options.get("genotypes") else levels)
     read = names if weights is None else [*names, weights]
-    rows, tally = source.fold(read, counter.summarise, counter.merge)
-    if weights is None and rows == len(tally):  # no two are alike, so they may be cells
+    tally = partitions.fold(read, counter.summarise, counter.merge)
+    if weights is None and partitions.rows == len(tally):  # no two are alike, so they may be cells
         refuse_forgotten_counts(tally[names], levels)
     table = numbered(tally)
     table.attrs = {TALLIED: weights is None}
-    notes = {"rows": rows, "patterns": len(table), "exact": True, "passes": 1}
-    return table, options | {"weights": count}, notes
+    return table, options | {"weights": count}, {"exact": True}

@@ -12,6 +12,7 @@ _SHARE = 1 / 1024  # of the rows
 _WIDTH = 0.02  # of the distance from the median, or of the interquartile range
 _GRADE = 0.04  # of the distance from a narrower cell
 _PEAK_ROWS = 100
+_TILT = 1e-7
 
 
 class Cells(NamedTuple):
@@ -99,11 +100,20 @@ class Cells(NamedTuple):
         """With neighbours pooled while two nodes will do, or to `slack` times that width."""
         return self._gathered(*self._graded(slack))
 
+    def pairs(self) -> tuple[Floats, Ints, Ints]:
+        """One or two values for each cell, their whole counts, and the cell of each.
+
+        They keep its size, mean and variance, and its skewness to the nearest row.
+        """
+        variance, third = self.squares / self.size, self.cubes / self.size
+        # Rounding must not decide which node takes the odd row of a symmetric cell.
+        third += _TILT * variance**1.5
+        lifts, counts, cell = two_nodes(1.0 * self.size, self.lift, variance, third, variance == 0)
+        return self.low[cell] + lifts, counts, cell
+
     def nodes(self) -> tuple[Floats, Ints]:
-        """Sorted values and their counts, with each cell's size, mean, variance and skewness."""
-        moments = self.lift, self.squares / self.size, self.cubes / self.size
-        lifts, counts, cell = two_nodes(self.size, *moments, ~(moments[1] > 0))  # type: ignore[arg-type]
-        values = self.low[cell] + lifts
+        """The values of the `pairs`, sorted, and their counts."""
+        values, counts, _ = self.pairs()
         order = np.argsort(values, kind="stable")
         return values[order], counts[order]
 

@@ -80,8 +80,8 @@ class Glide:
         else:
             after += log_likelihood(exact, *state[:3]) - 0.5 * np.sum((here.metric @ momentum) ** 2)
             chance = math.exp(min(after - before, 0.0)) if np.isfinite(after - before) else 0.0
-        if tuning:
-            self.time = min(self.time * math.exp(0.15 * (chance - _ACCEPTANCE)), _LONGEST)
+        if tuning:  # rounded, since the likelihood's last bits depend on the compiler
+            self.time = min(self.time * math.exp(0.15 * (round(chance, 1) - _ACCEPTANCE)), _LONGEST)
         if moved := rng.random() < chance:
             state.log_weights[:] -= np.logaddexp.reduce(state.log_weights)
             chain.state = state

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeszoo.inference.kernels import special
-from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine, simd
-from bayeszoo.inference.kernels.linalg import add_multiple, cholesky, copy, dot, invert_lower
+from bayeszoo.inference.kernels.jit import Floats, Ints, kernel, routine
+from bayeszoo.inference.kernels.linalg import add_multiple, cholesky, copy, invert_lower
 from bayeszoo.inference.kernels.mixture.state import AtomPrior, Mixture, log_atom_prior
 from bayeszoo.inference.kernels.sticks import StickPrior, log_weight_prior, sum_tails
 
@@ -77,7 +77,20 @@ def empty_frame(surface: Surface, theta: Floats) -> Frame:
     )
 
 
-@simd
+@routine
+def _dot(first: Floats, second: Floats) -> float:
+    """`linalg.dot` in a fixed order, since a path's last bits grow into other draws."""
+    a = b = c = d = 0.0
+    for four in range(len(first) // 4):
+        i = 4 * four
+        a, b = a + first[i] * second[i], b + first[i + 1] * second[i + 1]
+        c, d = c + first[i + 2] * second[i + 2], d + first[i + 3] * second[i + 3]
+    for i in range(len(first) // 4 * 4, len(first)):
+        a += first[i] * second[i]
+    return (a + b) + (c + d)
+
+
+@routine
 def _density(surface: Surface, theta: Floats, total: Floats) -> None:
     count, values, reference = len(surface.slots), surface.values, surface.reference
     copy(surface.rest, total)
@@ -91,7 +104,7 @@ def _density(surface: Surface, theta: Floats, total: Floats) -> None:
                 total[x] += special.exp(height - 0.5 * z * z - reference[x])
 
 
-@simd
+@routine
 def _moments(surface: Surface, frame: Frame) -> None:
     count, values, reference = len(surface.slots), surface.values, surface.reference
     theta, total, own = frame.theta, frame.total, frame.spare[0]
@@ -111,14 +124,14 @@ def _moments(surface: Surface, frame: Frame) -> None:
                     own[x] *= slope * (values[x] - mean)
 
 
-@simd
+@routine
 def _chord(surface: Surface, start: Floats, end: Floats, out: Floats) -> None:
     """The change in R's first part between two densities."""
     for x in range(len(start)):
         out[x] = surface.root[x] * special.log(end[x] / start[x])
 
 
-@simd
+@routine
 def _add_likelihood_force(surface: Surface, frame: Frame) -> None:
     """The slope of the log likelihood, less that of the surface's log volume."""
     count, root, force = len(surface.slots), surface.root, frame.force
@@ -131,7 +144,7 @@ def _add_likelihood_force(surface: Surface, frame: Frame) -> None:
     for x in range(nodes):
         pull[x] = root[x] + pull[x] / root[x]
     for i in range(len(force)):
-        force[i] += dot(frame.tangents[i], pull)
+        force[i] += _dot(frame.tangents[i], pull)
     scaled = len(force) == 3 * count
     for k in range(count):
         m, slope = frame.moments, math.exp(-0.5 * frame.theta[2 * count + k])
@@ -250,15 +263,15 @@ def _solve(surface: Surface, frame: Frame, velocity: Floats, theta: Floats, tota
             theta[i] += step[i]
             pulled[i] = surface.stiffness[i] * (theta[i] - frame.theta[i])
         _density(surface, theta, total)
-        length = dot(step[:size], step)
+        length = _dot(step[:size], step)
         if not _SOLVED**2 < length < 100:
             return length < 1
         _chord(surface, frame.total, total, chord)
         for i in range(size):
-            along[i] = velocity[i] - dot(frame.duals[i], chord) - dot(frame.inverse[i], pulled)
+            along[i] = velocity[i] - _dot(frame.duals[i], chord) - _dot(frame.inverse[i], pulled)
         for i in range(size):
-            fresh[i], pulled[i] = dot(secant[i], along), 0.0
-        gain = 1 / (length - dot(step[:size], fresh))
+            fresh[i], pulled[i] = _dot(secant[i], along), 0.0
+        gain = 1 / (length - _dot(step[:size], fresh))
         for i in range(size):
             add_multiple(pulled[:size], step[i], secant[i])
         for i in range(size):
@@ -273,7 +286,7 @@ def leap(surface: Surface, frame: Frame, momentum: Floats, time: float, target: 
     add_multiple(momentum, 0.5 * time, frame.force)
     velocity = frame.spare[5, : len(momentum)]
     for i in range(len(momentum)):
-        velocity[i] = time * dot(frame.inverse[i], momentum)
+        velocity[i] = time * _dot(frame.inverse[i], momentum)
     return _solve(surface, frame, velocity, target.theta, target.total)
 
 
@@ -284,9 +297,9 @@ def land(surface: Surface, frame: Frame, momentum: Floats, time: float, source: 
     _chord(surface, source.total, frame.total, chord)
     for i in range(len(momentum)):
         straight = surface.stiffness[i] * (frame.theta[i] - source.theta[i])
-        momentum[i] = (dot(frame.tangents[i], chord) + straight) / time
+        momentum[i] = (_dot(frame.tangents[i], chord) + straight) / time
     for i in range(len(momentum)):
-        velocity[i] = -time * dot(frame.inverse[i], momentum)
+        velocity[i] = -time * _dot(frame.inverse[i], momentum)
     add_multiple(momentum, 0.5 * time, frame.force)
     back = np.empty(len(frame.theta))
     home = _solve(surface, frame, velocity, back, source.total)

@@ -55,7 +55,6 @@ class Census(NamedTuple):
     """A tally is None once it has more than `MOST_PATTERNS` rows."""
 
     reader: Reader
-    rows: int
     patterns: pd.DataFrame | None
     cells: pd.DataFrame | None  # by group and outcome
     levels: dict[Hashable, pd.DataFrame | None]  # the trials, for each covariate of labels
@@ -92,7 +91,6 @@ class Census(NamedTuple):
         by_row = x if outcome.labelled else words[reader.numeric].view(float)
         return cls(
             reader,
-            len(block),
             None if many else _bounded(tallied(block, summed)),
             _bounded(tallied(block[cells], summed)),
             levels,
@@ -109,7 +107,6 @@ class Census(NamedTuple):
         _few_outcomes(self.reader, list(pilots))
         census = Census(
             self.reader,
-            self.rows + other.rows,
             _merged(self.patterns, other.patterns, summed),
             _merged(self.cells, other.cells, summed),
             {n: _merged(own, other.levels[n], [WEIGHT]) for n, own in self.levels.items()},

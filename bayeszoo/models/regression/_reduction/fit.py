@@ -1,8 +1,6 @@
 """The results of `rare_event_glm` on a reduced table: for the whole of it, or none."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -10,12 +8,10 @@ import xarray as xr
 
 from bayeszoo.errors import InputError
 from bayeszoo.inference.recipe import Recipe
+from bayeszoo.models._counted import CountedFit
 from bayeszoo.models.regression._design import distinct_rows
 from bayeszoo.models.regression._fit import RareEventFit
 from bayeszoo.models.regression._outcome import WEIGHT, row_weights
-
-if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDData
 
 _SCORE = "hold some rows out, and `score` those"
 
@@ -24,7 +20,7 @@ def _refuse(what: str, remedy: str) -> NoReturn:
     raise InputError(f"This fit did not keep the table's rows, which {what}; {remedy}.")
 
 
-class ReducedFit(RareEventFit):
+class ReducedFit(CountedFit, RareEventFit):
     """Each row of `data` stands for many, exactly or as a weighted sample."""
 
     @property
@@ -77,10 +73,6 @@ class ReducedFit(RareEventFit):
         """There is no entry for each row."""
         _refuse("this has an entry for", _SCORE)
 
-    def kfold(self, *_: Any, **__: Any) -> "ELPDData":
-        """There are no rows to deal into folds."""
-        _refuse("k-fold leaves out", _SCORE)
-
     def _counted(self) -> xr.DataArray:
         """Units that each stand for so many equal rows."""
         if not (self._exact and self.design.outcome.labelled):
@@ -102,26 +94,6 @@ class ReducedFit(RareEventFit):
         units, posterior = self._counted(), self.thinned(len(self.data))
         draws = posterior.sizes["chain"] * posterior.sizes["draw"]
         return *self.pointwise(posterior, None), units, draws
-
-    def loo(self) -> "ELPDData":
-        """Leave out each row of the whole table. An entry of `elpd_i` has a "count" of them."""
-        return _grouped(super().loo())
-
-    def waic(self) -> "ELPDData":
-        """By row of the whole table, as `loo`."""
-        return _grouped(super().waic())
-
-    @classmethod
-    def simulated(
-        cls, table: pd.DataFrame, options: Mapping[str, Any], drawn: Mapping[str, np.ndarray]
-    ) -> pd.DataFrame:
-        """A simulation needs the rows."""
-        _refuse("a simulation fills in", "pass some of them as a table in memory")
-
-
-def _grouped(estimate: "ELPDData") -> "ELPDData":
-    estimate.grouped = replace(estimate)  # which `compare` weighs by the counts
-    return estimate
 
 
 def fit_class(recipe: Recipe) -> type[RareEventFit]:

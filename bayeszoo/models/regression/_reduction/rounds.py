@@ -15,7 +15,7 @@ from bayeszoo.inference.kernels.glm_totals.likelihood import log_likelihoods
 from bayeszoo.inference.partitions import Partitions
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.sampling import sample
-from bayeszoo.models._tally import Source, numbered
+from bayeszoo.models._tally import numbered
 from bayeszoo.models.regression._outcome import MOST_TRIALS, WEIGHT, row_weights
 from bayeszoo.models.regression._reduction.calibration import calibrated
 from bayeszoo.models.regression._reduction.census import (
@@ -47,7 +47,7 @@ _GROWTH = 1, 2, 8  # of the stand-in, round by round
 _ROWS_A_TERM = 4
 _DRAWS, _POINTS = 256, 32
 
-type _Survey = tuple[np.ndarray, Sample] | None
+type _Survey = tuple[np.ndarray, Sample]
 
 
 def _first_room(coding: Coding) -> int:
@@ -106,7 +106,7 @@ def _draws(table: pd.DataFrame, coding: Coding, priors: Mapping[str, Any]) -> Po
 
 def _survey(
     coding: Coding, expansion: Expansion, copies: np.ndarray, room: int, block: pd.DataFrame
-) -> _Survey:
+) -> _Survey | None:
     """The sums of the expansion's terms, and a sample."""
     units, totals, by_trial = coding.reader.units(block)[0], np.zeros(()), []
     if not len(units.counts):
@@ -121,8 +121,6 @@ def _survey(
 
 
 def _merged(first: _Survey, second: _Survey) -> _Survey:
-    if first is None or second is None:
-        return first or second
     return first[0] + second[0], first[1].merged(second[1])
 
 
@@ -140,7 +138,7 @@ def _block_heights(coding: Coding, points: Points, block: pd.DataFrame) -> np.nd
 
 
 def _errors(
-    source: Source, coding: Coding, units: Units, draws: Points, centre: Points
+    partitions: Partitions, coding: Coding, units: Units, draws: Points, centre: Points
 ) -> tuple[float, float, bool]:
     """The log likelihood's error over the draws: its sd and its largest deviation.
 
@@ -151,7 +149,9 @@ def _errors(
     edges = np.unique(np.ceil(np.linspace(0, 1, _POINTS + 1) ** 2 * len(heights)).astype(int))
     chosen = heights.argsort()[(edges[:-1] + edges[1:]) // 2]
     points = Points(*(np.vstack([a[chosen], b]) for a, b in zip(draws, centre, strict=True)))
-    full = source.fold(coding.reader.names, partial(_block_heights, coding, points), operator.add)
+    full = partitions.fold(
+        coding.reader.names, partial(_block_heights, coding, points), operator.add
+    )
     errors = heights[chosen] - full[:-1]
     errors -= np.average(errors, weights=np.diff(edges))
     sd = np.average(errors**2, weights=np.diff(edges)) ** 0.5
@@ -160,7 +160,7 @@ def _errors(
 
 
 def _approximated(
-    source: Source, census: Census, options: Options, priors: Mapping[str, Any]
+    partitions: Partitions, census: Census, options: Options, priors: Mapping[str, Any]
 ) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
     coding = Coding.of(census, options)
     first, pilot = _first_room(coding), _pilot(census, coding)
@@ -168,9 +168,8 @@ def _approximated(
     for done, growth in enumerate(_GROWTH):
         room = min(growth * first, _most_room(coding))
         expansion = Expansion.about(guess, coding.rows(pilot), grouped, room, again=done > 0)
-        survey = partial(_survey, coding, expansion, census.copies(), room)
-        found = source.fold(coding.reader.names, survey, _merged)
-        assert found is not None
+        survey: Any = partial(_survey, coding, expansion, census.copies(), room)
+        found = partitions.fold(coding.reader.names, survey, _merged)
         units, chances = found[1].weighted(room)
         terms = expansion.terms(expansion.at(coding.rows(units)))
         units = units._replace(counts=calibrated(terms, units.counts, chances, found[0]))
@@ -178,11 +177,10 @@ def _approximated(
         table = coding.table(units)
         units = units._replace(counts=table[WEIGHT].to_numpy()[: len(chances)])  # as rounded
         draws = _draws(table, coding, priors)
-        error, largest, astray = _errors(source, coding, units, draws, expansion.centre)
+        error, largest, astray = _errors(partitions, coding, units, draws, expansion.centre)
         if error <= TOLERANCE:
             notes = {
                 "exact": False,
-                "passes": 3 + 2 * done,
                 "order": len(expansion.masks),
                 "totals": [int(total) for total in coding.totals.sum(0)],
                 "error": error,
@@ -203,12 +201,11 @@ def reduce_rows(
     partitions: Partitions, options: Options, priors: Mapping[str, Any] | None
 ) -> tuple[pd.DataFrame, Options, dict[str, Any]]:
     """One pass if the patterns are few. Else three, and two more each time the error is large."""
-    source = Source.of(partitions, options)
-    reader = Reader.of(source.empty, options)
-    census = source.fold(reader.names, partial(Census.of, reader), Census.merged).checked()
+    reader = Reader.of(partitions.empty, options)
+    census = partitions.fold(reader.names, partial(Census.of, reader), Census.merged).checked()
     if census.patterns is None:
-        table, options, notes = _approximated(source, census, options, priors or {})
+        table, options, notes = _approximated(partitions, census, options, priors or {})
     else:
-        table, notes = numbered(census.patterns), {"exact": True, "passes": 1}
+        table, notes = numbered(census.patterns), {"exact": True}
         table[WEIGHT] = row_weights(table).astype(np.int64)
-    return table, options, {"rows": census.rows, "patterns": len(table)} | notes
+    return table, options, notes
