@@ -12,6 +12,7 @@ from scipy import stats
 import bayeszoo as bz
 from bayeszoo import cli
 from bayeszoo.inference.graph import point_function
+from bayeszoo.inference.kernels.tallied.cells import Cells
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.models.mixtures import _reduction, _tallied_fit
@@ -91,10 +92,10 @@ def test_nodes_keep_the_priors_and_ignore_order_and_cuts(case, few_cells):
     assert total(*recipe.data.to_numpy().T) == pytest.approx(total(x), abs=0.02)
 
 
-def test_rounding_does_not_choose_the_node_of_a_symmetric_cell_s_odd_row(few_cells):
-    x = np.arange(40_001) / 7
-    first, second = (reduced(cut({"x": own}, n)).data for own, n in [(x, 1), (x[::-1], 5)])
-    pd.testing.assert_frame_equal(first, second, rtol=1e-12, atol=1e-9)
+def test_rounding_does_not_choose_the_node_of_a_symmetric_cell_s_odd_row():
+    cell = Cells.of(np.arange(3.0), np.ones(3, int)).pooled(np.zeros(1, int))
+    first, second = (cell._replace(cubes=cell.cubes + slip).nodes() for slip in (-1e-13, 1e-13))
+    assert np.array_equal(first, second)
 
 
 @pytest.mark.parametrize("spell", [str, Decimal])
