@@ -1,5 +1,7 @@
 """Mixtures of rows with counts, and of tables that outgrow memory. All data are simulated."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy import stats
 import bayeszoo as bz
 from bayeszoo import cli
 from bayeszoo.inference.graph import point_function
+from bayeszoo.inference.kernels.tallied.cells import Cells
 from bayeszoo.inference.recipe import Recipe
 from bayeszoo.inference.starts import initial_point
 from bayeszoo.models.mixtures import _reduction, _tallied_fit
@@ -87,6 +90,35 @@ def test_nodes_keep_the_priors_and_ignore_order_and_cuts(case, few_cells):
         )
 
     assert total(*recipe.data.to_numpy().T) == pytest.approx(total(x), abs=0.02)
+
+
+def test_rounding_does_not_choose_the_node_of_a_symmetric_cell_s_odd_row():
+    cell = Cells.of(np.arange(3.0), np.ones(3, int)).pooled(np.zeros(1, int))
+    first, second = (cell._replace(cubes=cell.cubes + slip).nodes() for slip in (-1e-13, 1e-13))
+    assert np.array_equal(first, second)
+
+
+@pytest.mark.parametrize("spell", [str, Decimal])
+def test_by_default_numbers_that_are_text_are_modelled_as_in_memory(spell, tmp_path):
+    table = pd.DataFrame({"a": np.arange(12.0), "b": [spell(i % 5) for i in range(12)], "c": "w"})
+    table.loc[:5, "b"] = None
+    table.to_parquet(tmp_path / "a.parquet")
+    assert reduced(tmp_path).options["columns"] == reduced(table).options["columns"] == ["a", "b"]
+    with pytest.raises(bz.InputError, match="'b' must hold numbers, but row 1 has '2,5'"):
+        reduced(cut({"a": [1.0, 2, 3], "b": ["1", "2,5", "3"]}))
+
+
+def test_a_row_of_count_0_is_not_read_in_memory_or_not():
+    table = pd.DataFrame({"x": [np.inf, np.inf, 1, 2, 3, 3], "n": [0, 0, 4, 5, 0, 6]})
+    for data in (table, cut(table)):
+        assert reduced(data, weights="n").data.to_numpy().tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+@pytest.mark.parametrize("columns", [None, "x"])
+def test_a_table_past_the_limit_is_refused_before_it_is_read(columns):
+    table = pd.DataFrame({"x": np.broadcast_to(np.inf, 10**7 + 1)}, copy=False)
+    with pytest.raises(bz.InputError, match="10,000,000 cells"):
+        reduced(table, columns=columns)
 
 
 def test_rounding_is_found_among_too_many_values_to_tally(few_cells):
@@ -176,7 +208,7 @@ def test_the_error_is_measured_and_judged(fit, folder, monkeypatch):
         fit.reduction_error(cut({"x": [1.0, 2]}))
     assert "nodes" not in str(fit.diagnose())
     monkeypatch.setattr(_tallied_fit, "MAX_ERROR", 0.0)
-    assert "nodes" in str(fit.diagnose())
+    assert "nodes" in str(type(fit)(fit.recipe, fit.model, fit.idata, fit.run).diagnose())
 
 
 @pytest.mark.parametrize(
@@ -193,7 +225,7 @@ def test_the_error_is_measured_and_judged(fit, folder, monkeypatch):
     ],
 )
 def test_verbs_that_need_the_rows_refuse(fit, verb):
-    with pytest.raises(bz.InputError, match="tally of its 80,000 rows"):
+    with pytest.raises(bz.InputError, match="rows stands for many"):
         getattr(fit, verb)()
 
 
