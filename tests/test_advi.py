@@ -19,6 +19,7 @@ from bayeszoo.inference import advi as module
 from bayeszoo.inference.advi import advi
 from bayeszoo.inference.ascent import Ascent
 from bayeszoo.inference.chains import watching
+from bayeszoo.inference.diagnostics import Truncation
 from tests.test_conformance import SHIPPED, new_units
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayeszoo.FitWarning", "ignore:.* is unreliable")
@@ -100,6 +101,50 @@ def test_it_stays_out_of_a_funnels_neck():
     # The density peaks at -81. The best law has the mean 0, and the prior an sd of 3.
     assert abs(found.law.mean[0]) < 1
     assert found.law.root[0] == pytest.approx((18 + 1 / 9) ** -0.5, 0.1)
+
+
+def test_it_has_not_converged_while_far_along_a_ridge():
+    """A random walk that is seen twice, so that steps along its level are short."""
+    seen, steps = np.arange(400) % 200 == 100, np.diff(np.eye(400), axis=0)
+    precision = 100 * steps.T @ steps + np.diag(seen * 1.0)
+    mean = np.linalg.solve(precision, seen * 30 * np.sin(np.arange(400) / 150))
+
+    def walk(x):
+        slopes = (mean - x) @ precision
+        return (slopes * (x - mean)).sum(1) / 2, slopes
+
+    found = searched(walk, np.zeros(400))
+    assert found.converged
+    assert abs((found.law.mean - mean) / np.linalg.inv(precision).diagonal() ** 0.5).max() < 0.1
+
+
+class Cramped(bz.Fit):
+    def truncation(self):
+        return Truncation(self.options["truncation"], 1.0)
+
+
+@bz.register(result=Cramped)
+def cramped(data, *, truncation: int = 130):
+    """Normal values, whose truncation always binds."""
+    with pm.Model() as model:
+        pm.Normal("x", shape=truncation)
+    return model
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_a_truncation_is_not_enlarged_past_the_limit_or_after_ctrl_c(interrupt, monkeypatch):
+    calls = iter(range(10**6))
+
+    def normal(x):
+        if next(calls) == 1500 and interrupt:
+            signal.raise_signal(signal.SIGINT)
+        return -x @ x / 2, -x
+
+    monkeypatch.setattr(module, "compiled_gradient", lambda *_: normal)
+    method = "advi(steps=200)" if interrupt else "advi(full_rank=True, steps=2)"
+    diagnosis = bz.fit("cramped", TABLE, method=method, **BRIEF).diagnose()
+    assert diagnosis.truncation.size == 130
+    assert diagnosis.interrupted == interrupt
 
 
 def test_draws_with_no_density_are_replaced_and_reported(monkeypatch):

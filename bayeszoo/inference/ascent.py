@@ -157,6 +157,7 @@ class Ascent:
         frame, curvature, dense = last.law, last.curvature, last.law.root.ndim == 2
         shift, spread = np.zeros(self._size), np.zeros(frame.root.shape)
         mean_shift, mean_spread, first = shift.copy(), spread.copy(), steps // 4
+        mean_slope = shift.copy()
         room = min(max(4 * self._size, 400), _MOST_SLOPES // self._size) if self._dense else 64
         bounds, slopes, identity = [], [], np.eye(self._size) if dense else 1.0
         for step in range(steps):
@@ -175,18 +176,22 @@ class Ascent:
             if step >= first:
                 mean_shift += shift / (steps - first)
                 mean_spread += spread / (steps - first)
+                mean_slope += np.nan_to_num(found.shift).clip(-1e100, 1e100) / (steps - first)
                 bounds.append(found.bound)
             if (steps - step - 1) * len(noise) < room:
                 slopes.append(np.nan_to_num(found.slopes).clip(-1e100, 1e100))
         low, bound, high = np.quantile(np.nan_to_num(bounds, nan=-np.inf), [0.16, 0.5, 0.84])
         # One set of units serves all the slopes: each step's own would blur a narrow ridge.
-        curvature = _Curvature.of(np.concatenate(slopes) * (1 if dense else np.exp(mean_spread)))
+        units = 1 if dense else np.exp(mean_spread)
+        curvature = _Curvature.of(np.concatenate(slopes) * units)
         if dense:
             moves, widenings = mean_shift, np.sqrt(np.mean(mean_spread**2, 0) * 2)
             widenings = np.maximum(widenings, np.abs(mean_spread.diagonal()))
         else:
-            moves, widenings = curvature.times(mean_shift / np.exp(mean_spread), 0.5), mean_spread
-        change = np.maximum(np.abs(moves), np.abs(widenings))
+            moves, widenings = curvature.times(mean_shift / units, 0.5), mean_spread
+        # Steps that were too short for a ridge move little, but leave a slope along it.
+        remaining = curvature.times(mean_slope * units, -0.5)
+        change = np.abs([moves, widenings, remaining]).max(0)
         error = (high - low) / np.sqrt(len(bounds))
         return _Round(frame.moved(mean_shift, mean_spread), curvature, bound, error, change)
 

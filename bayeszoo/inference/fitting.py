@@ -109,8 +109,13 @@ def run_recipe(
         if (direct := sampler.run(rng)) is not None:
             direct.update(found)
             drawn = as_fit(recipe, model, direct, {**run, **counted()})
-            if enlargements and (larger := _enlarged(drawn, direct["posterior"].nbytes)):
-                return run_recipe(larger, settings, method, rng, enlargements - 1)
+            posterior = direct["posterior"]
+            if posterior.attrs.get("interrupted"):
+                return drawn
+            if enlargements and (larger := _enlarged(drawn, posterior.nbytes)):
+                # Past the method's own limit this fit stands, and says that its truncation binds.
+                with suppress(InputError):
+                    return run_recipe(larger, settings, method, rng, enlargements - 1)
             return drawn
         run["method"] = str(choice := Choice("auto", {}, None))
         sampler = sampler_for(recipe, model, choice, settings, starts, observed=bool(found))
