@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from threadpoolctl import threadpool_limits
 
 import bayeszoo as bz
 from bayeszoo.inference.diagnostics import band
@@ -57,6 +58,7 @@ def _splits(data):
     return [(rows[folds != fold], rows[folds == fold]) for fold in range(_FOLDS)]
 
 
+@threadpool_limits.wrap(1)  # idle threads would count against its CPU seconds
 def _trace(rows, held_out, covariance):
     """scikit-learn's CPU seconds and held-out score after each iteration of its default call.
 
@@ -88,6 +90,7 @@ def traces(case):
     return [_trace(*split, case[1]) for split in _splits(case[0])]
 
 
+@threadpool_limits.wrap(1)
 def against_sklearn(cases=CASES, traces=traces):
     """Warm CPU seconds of the whole `fit` and held-out nats a row, beside scikit-learn's.
 

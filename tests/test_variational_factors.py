@@ -11,6 +11,7 @@ import bayeszoo as bz
 from bayeszoo.cli import main
 from bayeszoo.datasets import capabilities
 from bayeszoo.inference.graph import over_draws
+from bayeszoo.models.factors._variational import family
 from bayeszoo.models.factors._variational.draws import draw
 from bayeszoo.models.factors._variational.family import Family
 from bayeszoo.models.factors._variational.reading import Read
@@ -168,6 +169,18 @@ def test_only_separate_searches_are_said_to_agree(example):
     several = fit(method="variational(starts=2, kept=10)")
     assert list(several.agreement()["agreement"]) == [1, 1]
     assert several.idata["large"].sizes["draw"] == 10
+
+
+def test_an_ascent_that_ran_out_of_steps_is_not_ok(monkeypatch):
+    monkeypatch.setattr(family, "_MOST_STEPS", 0)
+    assert "still rising" in " ".join(fit().diagnose().problems)
+
+
+def test_searches_that_disagree_are_not_told_to_draw_more():
+    rng = np.random.default_rng(0)
+    by_degrees = rng.poisson(rng.gamma(1, 1, (60, 6)) @ rng.gamma(0.5, 1, (6, 80)))
+    (problem,) = fit(by_degrees, "variational(starts=4)").diagnose().problems
+    assert problem.startswith("The searches disagree")
 
 
 def test_a_hidden_row_follows_the_shares():

@@ -230,6 +230,25 @@ def test_the_search_finds_sixteen_groups_where_plain_ascent_does_not(name, optio
     assert np.mean(plain) + 10 < state.bound > max(plain) - 0.01
 
 
+@pytest.mark.parametrize("side", [5, 6])
+def test_rows_of_even_groups_are_parted_and_the_truncation_enlarged(side):
+    rng = np.random.default_rng(0)
+    rows = 12 * rng.integers(side, size=(100 * side**2, 2)) + rng.normal(size=(100 * side**2, 2))
+    fit = bz.fit("dp_mixture", rows, **QUICK)
+    assert (fit.quantities()["n_clusters"] == side**2).all()
+    assert fit.diagnose().ok
+
+
+def test_one_search_is_not_judged_by_r_hat_and_its_count_has_no_interval(tmp_path):
+    fit = bz.fit("dp_mixture", groups((60, 40), 8, 1), chains=1, draws=1000, **QUICK)
+    assert fit.diagnose().ok
+    assert "local optimum" in repr(fit.diagnose())
+    assert "R-hat" not in repr(fit)
+    assert "interval" not in repr(fit)
+    fit.save(tmp_path / "fit.nc")
+    assert repr(bz.load(tmp_path / "fit.nc")) == repr(fit)
+
+
 def test_a_group_too_rare_for_the_first_sample_is_found():
     data = groups((20_000, 10_000, 12), gap=6, columns=4)
     _, state = optimised("dp_mixture", data, {})
@@ -296,7 +315,7 @@ def test_an_ascent_that_does_not_settle_gives_way_to_the_sampler(monkeypatch):
     assert not fit.approximation
 
 
-def test_a_binding_truncation_is_enlarged_or_reported():
+def test_a_binding_truncation_of_the_users_is_reported():
     with pytest.warns(bz.FitWarning, match="truncation at 3 is too small"):
         bz.fit("dp_mixture", lattice(2, 400), truncation=3, **QUICK)
 

@@ -100,12 +100,20 @@ class Optimisation(NamedTuple):
         )
 
 
+class Searches(NamedTuple):
+    """The coordinate ascents behind a fit's independent draws. `posterior` has these."""
+
+    searches: int  # separate ones, from which the chains take turns to draw
+    unfinished: int  # those whose bound was still rising at their last step
+
+
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
     """A verdict on a fit. `table` has each judged quantity's R-hat and bulk ESS.
 
     With an `approximation`, it judges the draws of that method, and cannot see its bias. For ADVI
-    the `optimisation` is judged in place of R-hat.
+    the `optimisation` is judged in place of R-hat. So is a variational fit's `ascent`, unless it
+    has several searches for R-hat to compare.
     """
 
     table: pd.DataFrame
@@ -114,6 +122,12 @@ class Diagnosis:
     interrupted: bool
     approximation: str
     optimisation: Optimisation | None
+    ascent: Searches | None
+
+    @property
+    def _one_law(self) -> bool:
+        """Whether all the draws are independent ones of one law, so that R-hat says nothing."""
+        return bool(self.optimisation or (self.ascent and self.ascent.searches == 1))
 
     @property
     def max_rhat(self) -> float:
@@ -152,14 +166,23 @@ class Diagnosis:
                 f"{self.divergences} draws diverged, so part of the posterior may be missing. "
                 "Tighter priors often help."
             )
-        if self.optimisation:  # whose draws are independent, so that R-hat says nothing
+        if self.optimisation:
             problems += self.optimisation.problems
+        if self.ascent and self.ascent.unfinished:
+            problems.append("The bound was still rising at the last step. Use an exact method.")
+        if self._one_law:
             if np.isnan(self.min_ess):
                 problems.append("The draws are too few to judge, or some are not finite.")
         elif np.isnan(self.max_rhat):
             problems.append(
                 "Convergence cannot be judged without at least two chains of four draws."
             )
+        elif self.ascent and self.max_rhat > MAX_RHAT:
+            problems.append(
+                f"The searches disagree on {self.table['r_hat'].idxmax()} (R-hat "
+                f"{self.max_rhat:.3f}, above {MAX_RHAT}), so no one of them is the answer."
+            )
+            return problems  # more draws would not raise the ESS
         elif self.max_rhat > MAX_RHAT:
             modes = " If that does not help, the posterior has separate modes." * (
                 self.max_rhat > 1.1
@@ -190,6 +213,8 @@ class Diagnosis:
         verdict += ", no divergences"
         if self.optimisation:
             verdict = f"{passed}, in {self.optimisation.steps:,} steps"
+        elif self._one_law:
+            verdict = f"{passed}, at a local optimum of one search"
         if self.truncation:
             size, pressure, option = self.truncation
             verdict += f"; the {option} at {size} binds in {pressure:.1%} of the posterior"
@@ -254,4 +279,5 @@ def diagnose(
         interrupted=bool(idata["posterior"].attrs.get("interrupted")),
         approximation=idata.attrs.get(flags.ATTRIBUTE, ""),
         optimisation=Optimisation.of(notes) if notes.get("sampler") == "advi" else None,
+        ascent=Searches(notes["searches"], notes["unfinished"]) if "searches" in notes else None,
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
-from pymc.distributions.transforms import Ordered
+from pymc.distributions import transforms
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import find_rng_nodes, replace_rng_nodes, reseed_rngs
@@ -19,7 +19,8 @@ from bayeszoo.inference.graph import INTERPRETED, Point, point_function
 def is_ordered(model: pm.Model, rv: Variable) -> bool:
     """Whether a transform confines `rv` to increasing values."""
     transform = model.rvs_to_transforms[rv]
-    return any(isinstance(t, Ordered) for t in getattr(transform, "transform_list", [transform]))
+    parts = getattr(transform, "transform_list", [transform])
+    return any(isinstance(part, transforms.Ordered) for part in parts)
 
 
 def initial_point(model: pm.Model, initvals: Mapping[Any, Any] | None = None) -> Point:
@@ -44,6 +45,27 @@ def initial_point(model: pm.Model, initvals: Mapping[Any, Any] | None = None) ->
         # Tied values are gaps of exp(-inf).
         mended = np.where(np.isfinite(value), value, -1.0) if is_ordered(model, rv) else value
         point[model.rvs_to_values[rv].name] = mended
+    return point
+
+
+def zero_point(model: pm.Model) -> Point:
+    """A point of the right shapes, which is all that a reading needs of one.
+
+    Where the dims tell them, that spares `initial_point`, which takes a third of a small fit.
+    """
+    point = {}
+    for rv in model.free_RVs:
+        dims, transform = model.named_vars_to_dims.get(rv.name, ()), model.rvs_to_transforms[rv]
+        shape, kind = [len(model.coords.get(dim) or ()) for dim in dims], type(transform)
+        if len(shape) != rv.ndim or not all(shape):
+            return initial_point(model)
+        if kind is transforms.CholeskyCovTransform:
+            shape[-2:] = [shape[-1] * (shape[-1] + 1) // 2]
+        elif kind is type(transforms.simplex):
+            shape[-1] -= 1
+        elif transform not in (None, transforms.log, transforms.logodds):
+            return initial_point(model)
+        point[model.rvs_to_values[rv].name] = np.zeros(shape, rv.dtype)
     return point
 
 

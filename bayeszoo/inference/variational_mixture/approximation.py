@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 from numpy.random import Generator
-from pymc.distributions import transforms
 from pytensor.graph.basic import Variable
 from scipy.special import expit
 
@@ -14,7 +13,7 @@ from bayeszoo.inference.kernels.mixture.chain import labels_suffice
 from bayeszoo.inference.kernels.mixture.state import AtomPrior
 from bayeszoo.inference.kernels.variational_mixture.atoms import Base, draw_atoms
 from bayeszoo.inference.record import ARRAY_BYTES
-from bayeszoo.inference.starts import initial_point
+from bayeszoo.inference.starts import zero_point
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.likelihood_step import whole_repeats
 from bayeszoo.inference.steps.mixture_graph import MixtureGraph
@@ -41,32 +40,11 @@ def _refusal(what: str, reason: str) -> InputError:
     return InputError(f"Method 'variational' cannot fit {what}: {reason}. The default method can.")
 
 
-def _zeros(model: pm.Model) -> Point:
-    """A point of the right shapes, which is all that a reading needs of one.
-
-    Where the dims tell them, that spares `initial_point`, which takes a third of a small fit.
-    """
-    point = {}
-    for rv in model.free_RVs:
-        dims, transform = model.named_vars_to_dims.get(rv.name, ()), model.rvs_to_transforms[rv]
-        shape, kind = [len(model.coords.get(dim) or ()) for dim in dims], type(transform)
-        if len(shape) != rv.ndim or not all(shape):
-            return initial_point(model)
-        if kind is transforms.CholeskyCovTransform:
-            shape[-2:] = [shape[-1] * (shape[-1] + 1) // 2]
-        elif kind is type(transforms.simplex):
-            shape[-1] -= 1
-        elif transform not in (None, transforms.log, transforms.logodds):
-            return initial_point(model)
-        point[model.rvs_to_values[rv].name] = np.zeros(shape, rv.dtype)
-    return point
-
-
 def _reading(model: pm.Model) -> MixtureGraph:
     """The graph as the mixture's step reads it, if that covers every variable."""
     likelihood = mixture_likelihood(observed := model.observed_RVs[0], repeated=True)
     assert likelihood is not None
-    graph = _Graph(model, observed, likelihood, _zeros(model))
+    graph = _Graph(model, observed, likelihood, zero_point(model))
     claimed = {claim.rv for claim in graph.claims.values()}
     for rv in sorted(set(model.free_RVs) - claimed, key=lambda rv: rv.name not in graph.declined):
         reason = graph.declined.get(rv.name, "it has no update for that variable")

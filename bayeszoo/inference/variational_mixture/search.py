@@ -18,7 +18,10 @@ _SEEDS = 10
 _TRIES = 3  # of a move's candidates, where all would be too dear
 _SLACK = 50.0  # tolerances: the search needs only to rank its states
 _FINENESS = 8
+_PIECES = 12  # the most that one split makes
 _FAINT = 0.01  # a share of a row that a split leaves where it is
+
+type _Split = tuple[float, int, Floats]
 
 
 def _stages(rng: Generator, rows: Floats, weights: Floats) -> Iterator[tuple[Floats, Floats, bool]]:
@@ -49,16 +52,22 @@ def _gaps(ascent: Ascent, centre: Floats | float) -> Floats:
     return gaps
 
 
+def _around(ascent: Ascent, seeds: list[Floats], variance: float) -> State:
+    """Components near `seeds`, which like the `variance` are in the columns' scales."""
+    scale = ascent.priors.scale
+    mean = np.reshape(seeds, (-1, *scale.shape)) * scale
+    cov = np.tile(variance * scale[..., None] ** 2 * np.eye(scale.shape[1]), (len(mean), 1, 1, 1))
+    return ascent.sweep(ascent.share(np.zeros(len(mean)), mean, cov)[0])
+
+
 def _seeded(rng: Generator, ascent: Ascent, count: int) -> State:
     """Components around rows that lie far apart, chosen as in k-means++."""
-    scale, gaps = ascent.priors.scale, _gaps(ascent, 0.0)
+    gaps = _gaps(ascent, 0.0)
     seeds, distances = list[Floats](), np.full(len(gaps), 1e100)
     while len(seeds) < count and (masses := distances * ascent.weights).any():
         seeds.append(gaps[rng.choice(len(gaps), p=masses / masses.sum())])
         distances = np.minimum(distances, ((gaps - seeds[-1]) ** 2).sum(1))
-    mean = np.reshape(seeds, (-1, *scale.shape)) * scale
-    cov = np.tile(0.1 * scale[..., None] ** 2 * np.eye(scale.shape[1]), (len(mean), 1, 1, 1))
-    return ascent.sweep(ascent.share(np.zeros(len(mean)), mean, cov)[0])
+    return _around(ascent, seeds, 0.1)
 
 
 def _without(ascent: Ascent, state: State, k: int) -> State:
@@ -100,8 +109,26 @@ def _prune(ascent: Ascent, state: State) -> State:
     return state
 
 
-def _pairs(part: Ascent, mean: Floats, cov: Floats) -> Iterator[Floats]:
-    """The moments of pairs to replace one component: two halves, core and halo, and an outpost."""
+def _flat_topped(offsets: Floats, weights: Floats) -> bool:
+    """Whether their kurtosis is well under a normal's 3, and by more than chance."""
+    second, fourth = (np.average(offsets**power, weights=weights) for power in (2, 4))
+    return bool(fourth < second**2 * (3 - max(0.6, 2 * np.sqrt(24 / weights.sum()))))
+
+
+def _pieces(part: Ascent, most: int) -> Floats:
+    """The moments of the best cut into three to `most`, around rows that lie farthest apart."""
+    gaps = _gaps(part, 0.0)
+    seeds, distances = list[Floats](), ((gaps - gaps.mean(0)) ** 2).sum(1)
+    for _ in range(most):
+        seeds.append(gaps[distances.argmax()])
+        own = ((gaps - seeds[-1]) ** 2).sum(1)
+        distances = np.minimum(distances, own) if len(seeds) > 1 else own
+    cuts = (_around(part, seeds[:count], 1e-4 * gaps.var(0).max()) for count in range(3, most + 1))
+    return max(cuts, key=lambda cut: cut.bound).updated
+
+
+def _parts(part: Ascent, mean: Floats, cov: Floats, most: int) -> Iterator[Floats]:
+    """The moments of what may replace one component: halves, core and halo, an outpost, or many."""
     part.share(np.zeros(1), mean[None], cov[None])
     worst = part.rows[part.log_totals.argmin()].reshape(mean.shape)
     gaps, both = _gaps(part, mean), np.stack([cov, cov])
@@ -112,37 +139,47 @@ def _pairs(part: Ascent, mean: Floats, cov: Floats) -> Iterator[Floats]:
         yield part.share(np.zeros(2), np.stack([mean, mean]), np.stack([cov / 2, cov * 2]))[0]
     outpost = np.where(np.isnan(worst), mean, worst)
     yield part.share(np.array([0.0, -3.0]), np.stack([mean, outpost]), both)[0]
+    # Halving a row of even groups loses, though parting them all would gain.
+    if most > 2 and _flat_topped(gaps @ axes[:, -1], part.weights) and np.ptp(gaps, axis=0).any():
+        yield _pieces(part, most)
 
 
-def _splits(ascent: Ascent, state: State) -> list[tuple[float, int, Floats]]:
+def _splits(ascent: Ascent, state: State, room: int) -> list[_Split]:
     """Each component's best split of its own rows, as (gain, component, moments); best first."""
-    atoms, found = state.atoms, []
+    atoms, found, most = state.atoms, [], min(room + 1, _PIECES)
     for k, shares in enumerate(_shares(ascent, state)):
         if (own := np.flatnonzero(shares > _FAINT)).size < 2:
             continue
         weights, held = shares[own] * ascent.weights[own], np.delete(state.updated, k, axis=0)
-        part = Ascent(ascent.priors, ascent.rows[own], weights, 2, held)
+        part = Ascent(ascent.priors, ascent.rows[own], weights, most, held)
         whole = part.share(np.zeros(1), atoms.mean[k : k + 1], atoms.cov[k : k + 1])[0]
         rival = part.ascend(part.sweep(whole), _SLACK).bound
-        pairs = _pairs(part, atoms.mean[k], atoms.cov[k])
-        trials = [part.ascend(part.sweep(pair), _SLACK, rival) for pair in pairs]
-        # A pair that has fallen back to one component is no split, however near its bound.
-        if trials := [trial for trial in trials if counts_of(trial.updated).min() > 0.5]:
+        starts = _parts(part, atoms.mean[k], atoms.cov[k], most)
+        trials = [part.ascend(part.sweep(start), _SLACK, rival) for start in starts]
+        # What has fallen back to one component is no split, however near its bound.
+        if trials := [trial for trial in trials if (counts_of(trial.updated) > 0.5).sum() > 1]:
             best = max(trials, key=lambda trial: trial.bound)
-            found.append((best.bound - rival, k, best.updated))
+            found.append((best.bound - rival, k, best.updated[counts_of(best.updated) > 0.5]))
     return sorted(found, key=lambda split: -split[0])
+
+
+def _within(room: int, splits: list[_Split]) -> list[_Split]:
+    """The first of them, as far as there are free slots."""
+    return splits[: (np.cumsum([len(parts) - 1 for *_, parts in splits]) <= room).sum()]
 
 
 def _grown(ascent: Ascent, state: State, rival: float) -> State | None:
     """`state` with more components, if some split beats `rival`."""
     room = len(ascent.priors.weights.slots) - len(state.moments)
-    splits = _splits(ascent, state) if room else []
-    sure = [split for split in splits if split[0] > 0][:room]
+    splits = _splits(ascent, state, room) if room else []
+    sure = _within(room, [split for split in splits if split[0] > 0])
+    # Cuts into many may lose alone and win together, as each makes new components likelier.
+    many = _within(room, [split for split in splits if len(split[2]) > 2])
     # A split that loses on its own rows may still win once the neighbours give way.
     doubtful = splits[len(sure) :][:_TRIES] if len(ascent.rows) <= _FEW_POINTS else []
-    for chosen in filter(None, [sure, *([split] for split in doubtful)]):
+    for chosen in filter(None, [sure, many, *([split] for split in doubtful)]):
         others = np.delete(state.updated, [k for _, k, _ in chosen], axis=0)
-        trial = ascent.sweep(np.concatenate([others, *(pair for *_, pair in chosen)]))
+        trial = ascent.sweep(np.concatenate([others, *(parts for *_, parts in chosen)]))
         if (trial := ascent.ascend(trial, _SLACK, rival)).bound > rival:
             return trial
     return None

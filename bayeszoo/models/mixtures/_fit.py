@@ -270,6 +270,11 @@ class MixtureFit(Fit):
             f"89% interval {low} to {high}. Small ones count too, so this is not a number of "
             "true groups.",
         ]
+        if self.diagnose().ascent:
+            lines[1] = (
+                f"The approximation uses {low} of the components (n_clusters). That is the same "
+                "in every draw, and the posterior mostly has more."
+            )
         for name, step in (self.options["resolution"] or {}).items():
             if step:
                 lines.append(

@@ -1,13 +1,13 @@
 """The Gaussian mixtures' method "variational": a quick look, by coordinate ascent."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayeszoo.errors import FitWarning
+from bayeszoo.errors import FitWarning, notify
+from bayeszoo.inference.diagnostics import Searches
 from bayeszoo.inference.graph import Point, labelled
 from bayeszoo.inference.kernels.partition import LARGE
 from bayeszoo.inference.variational_mixture.approximation import Approximation
@@ -55,15 +55,14 @@ def variational(
     state = q.optimise(rng)
     if not state.converged:
         message = "Method 'variational' did not converge, so the posterior is sampled instead."
-        warnings.warn(message, FitWarning, stacklevel=2)
+        notify(message, FitWarning)
         return None
     roles = q.draw(rng, state, chains * draws)
     arrays = {n: x.reshape(chains, draws, *x.shape[1:]) for n, x in q.variables(roles).items()}
     posterior = labelled(model, arrays, ("chain", "draw"))
     quantities = _quantities(q, counts_of(state.updated), roles, posterior)
-    groups = {"posterior": posterior.assign_attrs(elbo=state.bound), "quantities": quantities}
-    return xr.DataTree.from_dict(groups)
+    posterior.attrs.update(Searches(1, 0)._asdict(), elbo=state.bound)
+    return xr.DataTree.from_dict({"posterior": posterior, "quantities": quantities})
 
 
-# With fewer draws, the R-hat of independent ones would now and then pass its limit by chance.
 METHODS = {"variational": Method(variational, exact=False, draws=400)}

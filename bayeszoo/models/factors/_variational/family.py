@@ -94,6 +94,8 @@ class Family:
         (row, slot): the chance that the row differs from that in this slot; in slot 0, in none.
     bound
         The evidence lower bound, as of the last `ascend`.
+    settled
+        Whether the last `converge` ended before its steps ran out.
     """
 
     def __init__(self, problem: Problem, z: np.ndarray, weights: np.ndarray) -> None:
@@ -171,6 +173,7 @@ class Family:
         """
         least, earlier, run = tolerance * len(self.problem.cells.counts), self._weights, 1
         bounds = [self.ascend().bound]
+        self.settled = False
         for _ in range(_MOST_STEPS):
             trial = copy.copy(self)
             change = np.clip(self._weights / earlier, 0.5, 2)
@@ -182,6 +185,7 @@ class Family:
             vars(self).update(vars(trial))
             bounds.append(self.bound)
             if bounds[-1] - bounds[-2] < least:
+                self.settled = True
                 break
         return bounds
 

@@ -6,6 +6,7 @@ import xarray as xr
 
 from bayeszoo.errors import InputError, check_count
 from bayeszoo.inference import large
+from bayeszoo.inference.diagnostics import Searches
 from bayeszoo.inference.graph import labelled
 from bayeszoo.models.factors._variational import SEARCHES
 from bayeszoo.models.factors._variational.draws import draw
@@ -68,6 +69,8 @@ def variational(
             }
         ),
     }
+    unfinished = sum(not q.settled for q, _ in found)
+    groups["posterior"].attrs.update(Searches(starts, unfinished)._asdict())
     return xr.DataTree.from_dict(groups)
 
 

@@ -8,6 +8,7 @@ import pymc as pm
 from bayeszoo.errors import InputError
 from bayeszoo.inference.graph import Point
 from bayeszoo.inference.kernels.factors.state import Cells
+from bayeszoo.inference.starts import zero_point
 from bayeszoo.inference.steps import forms
 from bayeszoo.inference.steps.factor_graph import FactorGraph, rate_of
 from bayeszoo.inference.steps.factor_priors import buffet
@@ -19,17 +20,6 @@ _OPTIONAL = ("alpha", "mean 0")
 
 def _refusal(name: str, reason: str) -> InputError:
     return InputError(f"Method 'variational' cannot serve {name!r}: {reason}. Use method='auto'.")
-
-
-def _origin(model: pm.Model) -> Point:
-    """Zeros for each variable. A reading needs no more, and PyMC's starting point is slow."""
-    lengths = {dim: len(labels) for dim, labels in model.coords.items()}
-    return {
-        value.name: np.zeros(
-            [lengths[d] for d in model.named_vars_to_dims.get(rv.name, ())], value.dtype
-        )
-        for rv, value in zip(model.free_RVs, model.value_vars, strict=True)
-    }
 
 
 class Read(NamedTuple):
@@ -46,7 +36,7 @@ class Read(NamedTuple):
         rate = rate_of(model, x)
         if not rate or rate.prior is not buffet or len(rate.blocks) != 2:
             raise _refusal(x.name, "its rate must be a bias plus the loadings of a Buffet's z")
-        graph = FactorGraph(model, x, _origin(model))
+        graph = FactorGraph(model, x, zero_point(model))
         served = [
             claim.rv for role, claim in graph.claims.items() if role in (*_NEEDED, *_OPTIONAL)
         ]
