@@ -75,7 +75,7 @@ def test_refuses_a_table_past_its_limit(name, counted, most):
         Recipe.of(name, table, None, options)
 
 
-@pytest.mark.parametrize(("name", "counted", "most"), [c for c in CASES if c[0] != "bep_pfa"])
+@pytest.mark.parametrize(("name", "counted", "most"), CASES)
 def test_its_page_states_the_limit(name, counted, most):
     page = (Path(__file__).parents[1] / "docs" / "models" / f"{name}.md").read_text("utf-8")
     spelt = [f"{most:,}", f"{most / MILLION:g} million", *["a million"] * (most == MILLION)]

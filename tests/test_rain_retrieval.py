@@ -205,7 +205,7 @@ def test_the_graph_draws_what_it_scores():
 
 def test_folds_hold_whole_overpasses(perfect, monkeypatch):
     kept = []
-    monkeypatch.setattr(comparison, "refitted", lambda _, data, rng: kept.append(data) or perfect)
+    monkeypatch.setattr(comparison, "_refit", lambda plan, *_: kept.append(plan.data) or perfect)
     with pytest.warns(bz.FitWarning, match="refits"):
         found = perfect.kfold(skill=True)
     assert sorted(sorted(set(data["overpass"])) for data in kept) == [[1, 2], [1, 3], [2, 3]]

@@ -111,7 +111,7 @@ def test_other_counts_are_other_data(two):
 def test_folds_leave_out_individuals_at_random(two, by_row, monkeypatch):
     kept = []
     monkeypatch.setattr(
-        comparison, "refitted", lambda _, data, __: kept.append(data["count"]) or two
+        comparison, "_refit", lambda recipe, *_: kept.append(recipe.data["count"]) or two
     )
     for seed in range(60):
         (by_row if seed % 2 else two).kfold(4, random_seed=seed)

@@ -108,17 +108,17 @@ def lfo(fit: Fit, schedule: Schedule, random_seed: Any, executor: Any) -> ELPDDa
     """See `Fit.lfo`."""
     labels, place, period = schedule
     scores, pareto_k = np.full((2, len(place)), np.nan)
-    rngs, origins, verdicts = generator(random_seed).spawn(len(labels)), [], []
+    rng, origins, verdicts = generator(random_seed), [], []
 
-    def before(period: int) -> tuple[pd.DataFrame, np.random.Generator]:
-        return fit.data[(place >= 0) & (place < period)], rngs[period]
+    def before(period: int) -> pd.DataFrame:
+        return fit.data[(place >= 0) & (place < period)]
 
     def score_next(skipped: int, past: Fit) -> None:
         now = place == period + skipped
         scores[now] = past.score(fit.data[now])
 
     while period < len(labels):
-        past = refitted(fit, *before(period), executor)
+        past = refitted(fit, before(period), rng, executor)
         later = np.flatnonzero(place >= period)
         origins.append(period)
         verdicts.append(past.diagnose().ok)
@@ -126,7 +126,8 @@ def lfo(fit: Fit, schedule: Schedule, random_seed: Any, executor: Any) -> ELPDDa
             # Every period needs a refit, so none has to wait for another.
             score_next(0, past)
             rest = range(period := period + 1, len(labels))
-            verdicts += refit_each(fit, map(before, rest), score_next, executor)
+            tables = zip(map(before, rest), rng.spawn(len(rest)), strict=True)
+            verdicts += refit_each(fit, tables, score_next, executor)
             origins += rest
             break
         psis.check_draws(len(terms))
