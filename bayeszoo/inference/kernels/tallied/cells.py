@@ -108,7 +108,7 @@ class Cells(NamedTuple):
         variance, third = self.squares / self.size, self.cubes / self.size
         # Rounding must not decide which node takes the odd row of a symmetric cell.
         third += _TILT * variance**1.5
-        lifts, counts, cell = two_nodes(1.0 * self.size, self.lift, variance, third, variance == 0)
+        lifts, counts, cell = two_nodes(1.0 * self.size, self.lift, variance, third, variance == 0)  # type: ignore[arg-type]
         return self.low[cell] + lifts, counts, cell
 
     def nodes(self) -> tuple[Floats, Ints]:
