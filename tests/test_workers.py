@@ -227,9 +227,9 @@ def test_functions_of_one_source_but_other_values_get_other_files(faithful):
 
     job = many._Job.of("dp_mixture", faithful, {}, None)
     functions = [scaled(1), scaled(2), partial(max, 1), partial(max, 2), eval("lambda: 1")]
-    functions += [eval("lambda: 2"), scaled(1)]
+    functions += [eval("lambda: 2"), lambda: 3, lambda: 4, scaled(1)]
     files = [job._replace(recipe=replace(job.recipe, options={"f": f})).file("") for f in functions]
-    assert (len({*files}), files[-1]) == (6, files[0])
+    assert (len({*files}), files[-1]) == (8, files[0])
 
 
 def test_a_fit_from_the_folder_has_the_columns_that_were_not_saved(faithful, tmp_path):

@@ -39,7 +39,11 @@ def _text(function: Any) -> str:
     with suppress(OSError, TypeError):
         source = inspect.getsource(function)
     if source and inspect.isfunction(function) and not function.__closure__:
-        return source
+        # Lambdas of one line share a source, as does all that `python -c` evaluates.
+        code = function.__code__
+        constants = [value for value in code.co_consts if not inspect.iscode(value)]
+        defaults = function.__defaults__, function.__kwdefaults__
+        return source + repr((code.co_code, code.co_names, constants, defaults))
     try:
         return source + cloudpickle.dumps(function).hex()
     except (PicklingError, TypeError) as error:
