@@ -21,7 +21,9 @@ def _jobs(scale):
     table = pd.DataFrame({"x": simulated(4000), "group": np.arange(4000) % 8})
     penguins, draws = bz.datasets.load("penguins"), int(4000 * scale)
     fit = bz.fit("dp_mixture", table[["x"]][:500], draws=draws, **run)
-    design = bz.fit("time_to_dlt", "", skeleton=_RISKS, progressbar=False)
+    design = bz.fit(
+        "time_to_dlt", "", doses=[10, 20, 40, 60, 80], cycle_length=28, progressbar=False
+    )
     trials = {"accrual": 2, "patients": 30, "trials": int(4000 * scale), "random_seed": 1}
     return {
         "chains": lambda on: bz.fit("dp_mixture", penguins, draws=4 * draws, executor=on, **run),

@@ -21,4 +21,5 @@ def fit_at(name, data, values=None, *, priors=None, draws=4, **options):
     drawn = point_function(model, variables)(point)
     posterior = {n: np.broadcast_to(x, (1, draws, *x.shape)).copy() for n, x in drawn.items()}
     tree = with_data(model, {"posterior": labelled(model, posterior, ("chain", "draw"))})
-    return as_fit(recipe, model, tree, {"method": "auto", "seed": 1})
+    run = {"method": "auto", "draws": None, "tune": None, "chains": 4, "seed": 1}
+    return as_fit(recipe, model, tree, run)
