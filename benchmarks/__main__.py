@@ -55,7 +55,8 @@ def outgrown(*jobs: Literal["mixture", "errors", "races", "tables"]):
     every = {"mixture": outgrown.headline, "errors": outgrown.errors}
     every |= {"races": outgrown_races.outgrown, "tables": outgrown_tables.everything}
     for job in jobs or every:
-        every[job]()
+        if (table := every[job]()) is not None:
+            print(table.to_string())
 
 
 @app.command

@@ -18,15 +18,15 @@ _RISKS = [0.05, 0.12, 0.25, 0.40, 0.55]
 def _jobs(scale):
     """Each takes an executor. `scale` shortens them, for a run that only warms the workers."""
     run = {"tune": 100, "cores": 1, "random_seed": 1, "progressbar": False}
-    table = pd.DataFrame({"x": simulated(4000), "group": np.arange(4000) % 8})
-    penguins, draws = bz.datasets.load("penguins"), int(4000 * scale)
+    table = pd.DataFrame({"x": simulated(4000)[:, 0], "group": np.arange(4000) % 8})
+    pairs, draws = simulated(10_000).reshape(-1, 2), int(2000 * scale)
     fit = bz.fit("dp_mixture", table[["x"]][:500], draws=draws, **run)
     design = bz.fit(
         "time_to_dlt", "", doses=[10, 20, 40, 60, 80], cycle_length=28, progressbar=False
     )
-    trials = {"accrual": 2, "patients": 30, "trials": int(4000 * scale), "random_seed": 1}
+    trials = {"accrual": 2, "patients": 30, "trials": int(2500 * scale), "random_seed": 1}
     return {
-        "chains": lambda on: bz.fit("dp_mixture", penguins, draws=4 * draws, executor=on, **run),
+        "chains": lambda on: bz.fit("dp_mixture", pairs, draws=draws // 2, executor=on, **run),
         "folds": lambda on: fit.kfold(8, executor=on),
         "groups": lambda on: bz.fit_many(
             "dp_mixture", table, by="group", draws=draws, executor=on, **run
@@ -39,7 +39,7 @@ def speed_up(chosen):
     """The target is 1.7 times. Without an executor, every job is held to one thread."""
     settings = comparison._settings
     comparison._settings = lambda *given: replace(settings(*given), cores=1)
-    short, long = _jobs(0.07), _jobs(1)
+    short, long = _jobs(0.1), _jobs(1)
     print("| job | one core, wall s | two workers, wall s | ratio |\n|---|---|---|---|")
     options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:

@@ -1,6 +1,8 @@
 """Jobs for an `executor`: a `concurrent.futures.Executor`, a Dask client, or None for here."""
 
+import ctypes
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -15,6 +17,7 @@ from bayeszoo.errors import InputError
 
 _IN_FLIGHT = 256  # each holds a copy of its data until it is done
 _POLL_SECONDS = 0.1
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as malloc.h numbers them
 
 
 class _Turn(threading.local):
@@ -63,8 +66,25 @@ def checked(executor: Any) -> Executor | None:
     )
 
 
+@contextmanager
+def _keeping_freed_memory() -> Iterator[None]:
+    """Dask has glibc give memory back at once, which doubles the time of work in NumPy."""
+    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if not (eager.isdecimal() and platform.libc_ver()[0] == "glibc"):
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, 2**26)  # these two are the most that glibc would choose by itself
+    mallopt(_MMAP_THRESHOLD, 2**25)
+    try:
+        yield
+    finally:
+        mallopt(_TRIM_THRESHOLD, int(eager))
+        mallopt(_MMAP_THRESHOLD, int(os.environ.get("MALLOC_MMAP_THRESHOLD_", 2**17)))
+
+
 def _work(job: bytes) -> bytes:
-    with _turn(True), threadpool_limits(1):
+    with _turn(True), threadpool_limits(1), _keeping_freed_memory():
         return cloudpickle.dumps(cloudpickle.loads(job)())
 
 
