@@ -64,8 +64,8 @@ def variational_mixtures():
     """Coordinate ascent beside scikit-learn, and its error against MCMC."""
     from benchmarks import variational_mixtures
 
-    variational_mixtures.against_sklearn()
-    variational_mixtures.against_mcmc()
+    print(variational_mixtures.against_sklearn().to_string())
+    print(variational_mixtures.against_mcmc().to_string())
 
 
 @app.command
