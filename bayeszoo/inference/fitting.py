@@ -208,7 +208,7 @@ def fit(
 
 
 def enlargements_for(options: Mapping[str, Any]) -> int:
-    """None if the user's `options` set a truncation."""
+    """How often a truncation may grow: never, if the user's `options` set one."""
     chosen = any(key.endswith("truncation") and value for key, value in options.items())
     return 0 if chosen else ENLARGEMENTS
 

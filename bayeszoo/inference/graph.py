@@ -68,7 +68,6 @@ _ON_ARRAYS: dict[Any, Any] = {
     pt.softplus: lambda x: pt.softplus.scalar_op.impl(np.asarray(x, float)),
     pt.log1mexp: _log1mexp,
     pt.clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
-    pt.second: lambda like, x: np.broadcast_arrays(like, x)[1].copy(),
 }
 for _op, _function in _ON_ARRAYS.items():
     _function.nout, _op.ufunc = 1, _function
